@@ -1,0 +1,46 @@
+"""Strong gravitational lens modelling in PyMC.
+
+Names load on first use, so that the command line answers without waiting for PyMC.
+"""
+
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+__version__ = version("pymc-lens")
+
+_HOMES = {
+    "InputError": "errors",
+    "Mass": "mass.base",
+    "PIEP": "mass.piep",
+    "SIE": "mass.sie",
+    "SIS": "mass.sis",
+    "EPL": "mass.epl",
+    "NFW": "mass.nfw",
+    "PointMass": "mass.point",
+    "Multipole": "mass.multipole",
+    "Shear": "mass.shear",
+    "Sheet": "mass.sheet",
+    "Light": "light.base",
+    "Sersic": "light.sersic",
+    "MultiGaussian": "light.gaussians",
+    "Imaging": "imaging.data",
+    "PSF": "imaging.psf",
+    "Sky": "imaging.sky",
+    "PointSources": "imaging.points",
+    "ImageNoise": "imaging.noise",
+    "AtomSource": "atoms.source",
+    "AtomStep": "atoms.step",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The atom source: its prior, its moves and its step method."""

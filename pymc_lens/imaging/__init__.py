@@ -1,0 +1,1 @@
+"""Images, their PSF, the rendering of light and the noise."""

@@ -1,0 +1,1 @@
+"""Nested sampling, least squares, evidence and model comparison."""

@@ -1,0 +1,1 @@
+"""Light profiles, one a file."""

@@ -1,0 +1,78 @@
+"""The points at which light is sampled, and their average in each pixel."""
+
+from functools import cached_property
+
+import numpy as np
+import pytensor
+
+from pymc_lens.numerics.arrays import Array, Value, is_symbolic
+from pymc_lens.numerics.grid import Grid
+from pymc_lens.numerics.op import Kernel
+
+
+def _average(values: Array, counts: Array) -> tuple[Array]:
+    image = np.zeros(counts.shape)
+    flat, start = image.ravel(), 0
+    for pixel, side in enumerate(counts.ravel()):
+        if side == 1:
+            flat[pixel] = values[start]
+        elif side > 1:
+            total = 0.0
+            for ray in range(start, start + side * side):
+                total += values[ray]
+            flat[pixel] = total / (side * side)
+        start += side * side
+    return (image,)
+
+
+def _spread(values: Array, counts: Array, weight: Array) -> tuple[Array]:
+    gradient = np.empty(values.size)
+    flat, start = weight.ravel(), 0
+    for pixel, side in enumerate(counts.ravel()):
+        if side == 1:
+            gradient[start] = flat[pixel]
+        elif side > 1:
+            share = flat[pixel] / (side * side)
+            for ray in range(start, start + side * side):
+                gradient[ray] = share
+        start += side * side
+    return (gradient,)
+
+
+average = Kernel(_average, _spread, inputs="f1", fixed="i2", outputs="f2")
+
+
+class Rays:
+    """Sub-pixel midpoints of a grid, pixel by pixel.
+
+    `counts` gives the rays along a side of each pixel; a pixel with none stays dark.
+    """
+
+    def __init__(self, grid: Grid, counts: Array) -> None:
+        self.grid = grid
+        self.counts: Value = np.ascontiguousarray(counts, dtype=np.int64)
+        sides = self.counts.ravel()
+        #: The flat index of each ray's pixel.
+        self.pixel = np.repeat(np.arange(sides.size), sides**2)
+        side = sides[self.pixel]
+        within = np.arange(self.pixel.size) - (np.cumsum(sides**2) - sides**2)[self.pixel]
+        row, column = np.divmod(self.pixel, grid.shape[1])
+        self.x, self.y = grid.to_sky(
+            column + (within % side + 0.5) / side - 0.5, row + (within // side + 0.5) / side - 0.5
+        )
+        #: The grid as kernels take it: its matrix, with its origin as a third column.
+        self.affine: Value = np.column_stack([grid.matrix, grid.origin])
+
+    @cached_property
+    def symbolic(self) -> "Rays":
+        """The same rays in shared variables, which keeps the data out of compiled code."""
+        twin = object.__new__(Rays)
+        twin.grid, twin.pixel = self.grid, self.pixel
+        for name in ("x", "y", "counts", "affine"):
+            value = getattr(self, name)
+            setattr(twin, name, value if is_symbolic(value) else pytensor.shared(value, name))
+        return twin
+
+    def average(self, values: Value) -> Value:
+        """The image of each pixel's mean."""
+        return average(values, self.counts)

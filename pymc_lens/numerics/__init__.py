@@ -1,0 +1,1 @@
+"""Vector maths, pixel grids, and the wrapper that turns a Numba kernel into a PyTensor Op."""

@@ -1,0 +1,1 @@
+"""The staged fit, its result folder, batches and the command line."""

@@ -1,0 +1,1 @@
+"""Finding the galaxy, the sky, quasars, masks and grids in an image."""

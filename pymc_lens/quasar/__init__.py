@@ -1,0 +1,1 @@
+"""Image positions, the lens equation and time delays."""

@@ -1,0 +1,1 @@
+"""Physical quantities, figures, the report and exports."""

@@ -1,0 +1,1 @@
+"""The stored trace and summary, and the fingerprint of the data."""
