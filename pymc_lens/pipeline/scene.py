@@ -1,0 +1,128 @@
+"""The model of the automatic fit, written once for numbers and for PyMC variables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pymc_lens.imaging.data import Imaging
+from pymc_lens.imaging.points import PointSources
+from pymc_lens.imaging.sky import Sky
+from pymc_lens.light.base import Light, LightSum
+from pymc_lens.light.gaussians import MultiGaussian
+from pymc_lens.light.sersic import Sersic
+from pymc_lens.mass.base import Mass
+from pymc_lens.mass.epl import EPL
+from pymc_lens.mass.piep import PIEP
+from pymc_lens.mass.shear import Shear
+from pymc_lens.mass.sie import SIE
+from pymc_lens.mass.sis import SIS
+from pymc_lens.numerics.arrays import Array, Value
+from pymc_lens.pipeline.priors import Prior
+
+type Values = Mapping[str, Value]
+
+
+def in_band(name: str, band: int) -> str:
+    """The name of a parameter that each band has for itself."""
+    return f"{name}_band{band + 1}" if band else name
+
+
+class Shifted(Light):
+    """Light moved by a band's astrometric offset."""
+
+    def __init__(self, light: Light, x: Value, y: Value) -> None:
+        self.light, self.x, self.y = light, x, y
+
+    def brightness(self, x: Value, y: Value) -> Value:
+        return self.light.brightness(x - self.x, y - self.y)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Images, a kind of lens, and a prior or a fixed value for every parameter.
+
+    A component is present when its parameters are. Methods take `values` for all parameters,
+    fixed ones included, as numbers or as expressions.
+    """
+
+    bands: tuple[Imaging, ...]
+    mass: str
+    priors: dict[str, Prior]
+    fixed: dict[str, Array] = field(default_factory=dict)
+
+    def replace(self, **changes: Any) -> "Scene":
+        return replace(self, **changes)
+
+    def lens(self, values: Values) -> Mass:
+        shape = {"e1": values["e1"], "e2": values["e2"]}
+        shape |= {"x": values["centre_x"], "y": values["centre_y"]}
+        lens: Mass
+        if self.mass == "epl":
+            lens = EPL(values["einstein_radius"], values["slope"], **shape)
+        else:
+            lens = {"sie": SIE, "piep": PIEP}[self.mass](values["einstein_radius"], **shape)
+        lens += Shear(values["gamma1"], values["gamma2"])
+        for k in range(self.satellites):
+            x, y = values["satellite_x"][k], values["satellite_y"][k]
+            lens += SIS(values["satellite_einstein_radius"][k], x=x, y=y)
+        return lens
+
+    @property
+    def satellites(self) -> int:
+        prior = self.priors.get("satellite_einstein_radius")
+        return 0 if prior is None else len(prior.centre)  # type: ignore[arg-type]
+
+    def lensed(self, values: Values, source: Light, band: int) -> Light:
+        light: Light = self.lens(values)(source)
+        offset = values.get(in_band("offset", band))
+        return light if offset is None else Shifted(light, offset[0], offset[1])
+
+    def sersic_source(self, values: Values, band: int) -> Sersic:
+        """Vectors source_amplitude, _radius, _n, _e1, _e2, _x and _y, and source_core."""
+        return Sersic(**_group(values, "source", band))
+
+    def galaxy(self, values: Values, band: int) -> Light:
+        """The light of the lens galaxy and its satellites."""
+        own = _group(values, "galaxy", band)
+        light: Light
+        if "sigma" in own:
+            # Shape and centre vary smoothly with width, between a few knots.
+            knots = own.pop("knots")
+            smooth = {name: knots @ own.pop(name) for name in ("e1", "e2", "x", "y")}
+            light = MultiGaussian(**own, **smooth)
+        else:
+            light = Sersic(**own)
+        if self.satellites:
+            dx, dy = (values[in_band("offset", band)][i] if band else 0.0 for i in (0, 1))
+            x, y = values["satellite_x"] + dx, values["satellite_y"] + dy
+            light += Sersic(**_group(values, "satellite_light", band), x=x, y=y)
+        return light
+
+    def quasars(self, values: Values, band: int) -> PointSources | None:
+        """Vectors quasar_x, _y and _flux."""
+        own = _group(values, "quasar", band)
+        return PointSources(**own) if own else None
+
+    def foreground(self, values: Values, band: int) -> Light:
+        """All the light that is not traced through the lens."""
+        parts = [self.galaxy(values, band), Sky(values[in_band("sky", band)])]
+        if (quasars := self.quasars(values, band)) is not None:
+            parts.append(quasars)
+        return LightSum([part for light in parts for part in light.parts])
+
+    def noise(self, values: Values, band: int) -> dict[str, Value]:
+        """Keywords for `ImageNoise`, from noise_scale, noise_sigma_a and noise_sigma_b."""
+        keywords = _group(values, "noise", band)
+        if psf := _group(values, "psf", band):
+            keywords["extra_variance"] = psf["error"] ** 2 * psf["variance"]
+        return keywords
+
+
+def _group(values: Values, prefix: str, band: int) -> dict[str, Value]:
+    """One band's parameters that start with a prefix, under their short names."""
+    names = {name.partition("_band")[0] for name in values if name.startswith(f"{prefix}_")}
+    return {
+        name.removeprefix(f"{prefix}_"): values[in_band(name, band)]
+        for name in sorted(names)
+        if in_band(name, band) in values
+    }
