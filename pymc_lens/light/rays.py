@@ -55,7 +55,9 @@ class Rays:
         #: The flat index of each ray's pixel.
         self.pixel = np.repeat(np.arange(sides.size), sides**2)
         side = sides[self.pixel]
-        within = np.arange(self.pixel.size) - (np.cumsum(sides**2) - sides**2)[self.pixel]
+        #: The index of each pixel's first ray.
+        self.first: Value = (np.cumsum(sides**2) - sides**2).reshape(self.counts.shape)
+        within = np.arange(self.pixel.size) - self.first.ravel()[self.pixel]
         row, column = np.divmod(self.pixel, grid.shape[1])
         self.x, self.y = grid.to_sky(
             column + (within % side + 0.5) / side - 0.5, row + (within // side + 0.5) / side - 0.5
@@ -68,7 +70,7 @@ class Rays:
         """The same rays in shared variables, which keeps the data out of compiled code."""
         twin = object.__new__(Rays)
         twin.grid, twin.pixel = self.grid, self.pixel
-        for name in ("x", "y", "counts", "affine"):
+        for name in ("x", "y", "counts", "first", "affine"):
             value = getattr(self, name)
             setattr(twin, name, value if is_symbolic(value) else pytensor.shared(value, name))
         return twin

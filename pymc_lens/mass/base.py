@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pytensor.tensor as pt
 
 from pymc_lens.light.base import Light
-from pymc_lens.numerics.arrays import Value, as_value
+from pymc_lens.numerics.arrays import Value, as_value, namespace
 from pymc_lens.numerics.profile import Profile
+
+#: Added to a squared radius, it keeps a Hessian finite at a singular centre.
+SOFTENING = 1e-40
 
 
 class Mass(Profile):
@@ -86,6 +90,22 @@ class Lensed(Light):
 
     def brightness(self, x: Value, y: Value) -> Value:
         return self.source.brightness(*self.lens.trace(x, y))
+
+
+def offsets(x: Value, y: Value, centre_x: Value, centre_y: Value) -> tuple[Value, Value]:
+    return as_value(x) - centre_x, as_value(y) - centre_y
+
+
+def positive(value: Value) -> Value:
+    """The value, or NaN where it is impossible."""
+    return namespace(value).where(value > 0, as_value(value), np.nan)
+
+
+def uniform(x: Value, y: Value, *values: Value) -> Value:
+    """Each value at every point."""
+    points = as_value(x) + as_value(y)
+    zeros = namespace(points).zeros_like(points)
+    return tuple(zeros + value for value in values)
 
 
 def _add(terms: Sequence[tuple]) -> Value:
