@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy import special
 
-from pymc_lens.light import half_light
+from pymc_lens.light import cusp, half_light
 from pymc_lens.light.elliptical import (
     FAINT,
     Elliptical,
@@ -102,7 +102,47 @@ def _shine_pullback(table: Array, x: Array, y: Array, weight: Array) -> tuple[Ar
     return d_table, d_x, d_y
 
 
+def _mend(
+    table: Array, means: Array, x: Array, y: Array, counts: Array, first: Array, affine: Array
+) -> tuple[Array]:
+    """Pixel means from the rays, with those around each centre put right."""
+    image = means.copy()
+    for row in table:
+        pixels, nodes, _ = cusp.rule(row[4], row[5], x, y, counts, first, affine)
+        light = np.zeros(nodes.shape[1])
+        _add_light(row, nodes[0], nodes[1], light)
+        for j, i, start, stop in pixels:
+            image[j, i] += (nodes[2, start:stop] * light[start:stop]).sum()
+    return (image,)
+
+
+def _mend_pullback(
+    table: Array,
+    means: Array,
+    x: Array,
+    y: Array,
+    counts: Array,
+    first: Array,
+    affine: Array,
+    weight: Array,
+) -> tuple[Array, Array]:
+    d_table = np.zeros(table.shape)
+    for k, row in enumerate(table):
+        pixels, nodes, slopes = cusp.rule(row[4], row[5], x, y, counts, first, affine)
+        size = nodes.shape[1]
+        light, d_x, d_y, d_sum = np.zeros(size), np.zeros(size), np.zeros(size), np.empty(size)
+        for j, i, start, stop in pixels:
+            d_sum[start:stop] = weight[j, i]
+        _add_light(row, nodes[0], nodes[1], light)
+        _add_gradient(row, nodes[0], nodes[1], d_sum * nodes[2], d_table[k], d_x, d_y)
+        d_x0, d_y0 = cusp.centre_pullback(affine, slopes, d_x, d_y, d_sum * light)
+        d_table[k, 4] += d_x0
+        d_table[k, 5] += d_y0
+    return d_table, weight.copy()
+
+
 shine = Kernel(_shine, _shine_pullback, inputs="f2 f1 f1", outputs="f1")
+mend = Kernel(_mend, _mend_pullback, inputs="f2 f2", fixed="f1 f1 i2 i2 f2", outputs="f2")
 
 
 class Sersic(Elliptical):
@@ -141,6 +181,12 @@ class Sersic(Elliptical):
 
     def brightness(self, x: Value, y: Value) -> Value:
         return on_points(partial(shine, self.table), x, y)
+
+    def pixel_means(self, rays: Rays) -> Value:
+        means = super().pixel_means(rays)
+        if type(self).brightness is not Sersic.brightness:
+            return means
+        return mend(self.table, means, rays.x, rays.y, rays.counts, rays.first, rays.affine)
 
     @property
     def total_flux(self) -> Value:
