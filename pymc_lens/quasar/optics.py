@@ -1,0 +1,91 @@
+"""Any lens as functions of NumPy arrays, whatever its parameters and profiles are made of."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.mode import Mode
+from pytensor.graph.basic import Constant
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors, io_toposort
+
+from pymc_lens.errors import InputError
+from pymc_lens.mass.base import Mass
+from pymc_lens.numerics.arrays import Array, Value, as_value, is_symbolic
+
+#: Runs a graph without compiling it. The kernels in it are compiled already.
+INTERPRETED = Mode(linker="py", optimizer="merge")
+
+
+class Optics(NamedTuple):
+    """The methods of a lens, for flat arrays, and the rows (x, y) of its profiles' centres."""
+
+    trace: Callable
+    hessian: Callable
+    potential: Callable
+    centres: Array
+
+
+def optics(lens: Mass) -> Optics:
+    """The optics of a lens whose parameters are numbers."""
+    if lens.symbolic:
+        raise InputError("the lens's parameters are expressions: use Quasar.from_source in a model")
+    probe = np.array([0.3])
+    if not is_symbolic(*lens.deflection(probe, probe), *lens.hessian(probe, probe)):
+        return Optics(lens.trace, lens.hessian, lens.potential, _centres(lens))
+    graph = LensGraph(lens)
+    return graph.at(pytensor.function([], graph.parameters, mode=INTERPRETED)())
+
+
+class LensGraph:
+    """A lens's expressions, cut where its parameters enter."""
+
+    def __init__(self, lens: Mass) -> None:
+        x, y = pt.dvector("x"), pt.dvector("y")
+        self.methods = [[*lens.trace(x, y)], [*lens.hessian(x, y)], [lens.potential(x, y)]]
+        self.methods = [[pt.as_tensor(term) for term in method] for method in self.methods]
+        outputs = [term for method in self.methods for term in method]
+        of_rays, entering = {x, y}, {}
+        for node in io_toposort([x, y], outputs):
+            if of_rays.intersection(node.inputs):
+                of_rays.update(node.outputs)
+                entering.update(dict.fromkeys(node.inputs))
+        entering.update(dict.fromkeys(outputs))
+        cut = [term for term in entering if term not in of_rays and not isinstance(term, Constant)]
+        #: The expressions whose values `at` takes.
+        self.parameters = [pt.as_tensor(_centres(lens)).copy(), *cut]
+        self.inputs = [x, y, *(term.type() for term in cut)]
+        fresh = dict(zip(cut, self.inputs[2:], strict=True))
+        self.methods = [_swap(method, fresh) for method in self.methods]
+
+    def __getstate__(self) -> dict:
+        return {"inputs": self.inputs, "methods": self.methods}
+
+    @cached_property
+    def _functions(self) -> list[Any]:
+        options = {"mode": INTERPRETED, "on_unused_input": "ignore", "trust_input": True}
+        return [pytensor.function(self.inputs, method, **options) for method in self.methods]
+
+    def at(self, values: list[Array]) -> Optics:
+        centres, *rest = values
+        trace, hessian, potential = self._functions
+        return Optics(
+            lambda x, y: trace(x, y, *rest),
+            lambda x, y: hessian(x, y, *rest),
+            lambda x, y: potential(x, y, *rest)[0],
+            np.array(centres),
+        )
+
+
+def _swap(outputs: list, fresh: dict) -> list:
+    used = set(ancestors(outputs, blockers=list(fresh)))
+    return graph_replace(outputs, {old: new for old, new in fresh.items() if old in used})
+
+
+def _centres(lens: Mass) -> Value:
+    """Profiles are singular, if anywhere, at their attributes `x` and `y`."""
+    parts: list[Any] = [part for part in lens.parts if hasattr(part, "x") and hasattr(part, "y")]
+    return as_value([value for part in parts for value in (part.x, part.y)]).reshape((-1, 2))
