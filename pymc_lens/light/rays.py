@@ -72,7 +72,7 @@ class Rays:
         twin.grid, twin.pixel = self.grid, self.pixel
         for name in ("x", "y", "counts", "first", "affine"):
             value = getattr(self, name)
-            setattr(twin, name, value if is_symbolic(value) else pytensor.shared(value, name))
+            setattr(twin, name, value if is_symbolic(value) else pytensor.shared(value))
         return twin
 
     def average(self, values: Value) -> Value:
