@@ -12,9 +12,12 @@ type Array = NDArray[Any]
 #: A number, a NumPy array or a PyTensor expression.
 type Value = Any
 
+# Searches make many small calls on numbers, in which `isinstance` would take most of the time.
+_PLAIN = frozenset({float, int, np.float64, np.ndarray})
+
 
 def is_symbolic(*values: Value) -> bool:
-    return any(isinstance(value, Variable) for value in values)
+    return not _PLAIN.issuperset(map(type, values)) and any(isinstance(v, Variable) for v in values)
 
 
 def namespace(*values: Value) -> ModuleType:
@@ -24,6 +27,8 @@ def namespace(*values: Value) -> ModuleType:
 
 def as_value(value: Value) -> Value:
     """A float64 array or expression; lists may mix numbers and expressions."""
+    if type(value) in _PLAIN:
+        return np.asarray(value, dtype=float)
     if isinstance(value, list | tuple) and is_symbolic(*value):
         value = pt.stack([pt.as_tensor(as_value(item)) for item in value])
     return value.astype("float64") if is_symbolic(value) else np.asarray(value, dtype=float)

@@ -50,6 +50,13 @@ class Grid:
         row, column = np.indices(self.shape)
         return self.to_sky(column, row)
 
+    def axes(self) -> tuple[Array, Array]:
+        """Arcseconds along the rows and the columns: y and x, unless the grid is turned."""
+        offsets = np.linalg.solve(self.matrix, self.origin)
+        steps = np.copysign(np.hypot(*self.matrix), np.diag(self.matrix))
+        rows, columns = (np.arange(n) for n in self.shape)
+        return steps[1] * (rows + offsets[1]), steps[0] * (columns + offsets[0])
+
     def distance_from(self, x: float, y: float) -> Array:
         xs, ys = self.coordinates()
         return np.hypot(xs - x, ys - y)

@@ -20,6 +20,7 @@ from pymc_lens.numerics.jit import OPTIONS
 
 type Signature = tuple[str, ...]
 _DTYPES = {"f": "float64", "i": "int64", "c": "complex128"}
+_INLINED = ("blocks", "ellipse", "vector_math")  # The modules that kernels elsewhere call.
 
 
 class Kernel:
@@ -123,7 +124,8 @@ class KernelOp(Op):
 
     def pullback(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list:
         if self.reverse is None:
-            return [grad_not_implemented(self, i, value) for i, value in enumerate(inputs)]
+            reason = self.function.__doc__ or ""
+            return [grad_not_implemented(self, i, value, reason) for i, value in enumerate(inputs)]
         weights = [
             pt.zeros_like(output) if isinstance(weight.type, DisconnectedType) else weight
             for output, weight in zip(outputs[: self.visible], cotangents, strict=False)
@@ -151,7 +153,8 @@ def _compile(function: Callable, takes: Signature) -> Callable:
 @cache
 def _source_hash(function: Callable) -> int:
     """PyTensor's cache does not see a kernel's source, so its key is salted with it."""
-    files = [Path(function.__code__.co_filename), Path(__file__).with_name("vector_math.py")]
+    shared = [Path(__file__).with_name(f"{name}.py") for name in _INLINED]
+    files = [Path(function.__code__.co_filename), *shared]
     return int(hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest(), 16)
 
 
