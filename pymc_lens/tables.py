@@ -11,6 +11,7 @@ from pymc_lens.errors import InputError
 
 MAX_BYTES = 20_000_000
 _SEPARATORS = (",", ";", "\t", "|", " ")
+_FOOTERS = ("total", "totals", "grand total", "sum", "average", "mean")
 _HEADING = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -60,8 +61,9 @@ def read_table(
 ) -> list[Row]:
     """The rows under the first line that names all the `required` columns.
 
-    Commas, semicolons, tabs, bars or spaces separate the cells. Empty rows and lines that start
-    with # are skipped. `aliases` maps other spellings of a heading to the column's name.
+    Commas, semicolons, tabs, bars or spaces separate the cells. Empty rows, a spreadsheet's
+    totals and lines that start with # are skipped. `aliases` maps other spellings of a heading to
+    the column's name.
     """
     path = Path(path)
     lines = _read_lines(path)
@@ -71,7 +73,7 @@ def read_table(
 
     records = []
     for line, cells in _records(path, lines, start, separator):
-        if [cell.lower() for cell in cells] == names:
+        if [cell.lower() for cell in cells] == names or cells[0].lower() in _FOOTERS:
             continue
         # Spaces leave no trace of an empty cell, so a short row cannot be lined up.
         if any(cells[len(names) :]) or (separator == " " and len(cells) < len(names)):
@@ -153,7 +155,7 @@ def _records(
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
-            if any(cell.strip("-=:+") for cell in cells):
+            if any(cell.strip("-=:+`") for cell in cells):
                 yield line, cells
             line = start + reader.line_num + 1  # type: ignore[attr-defined]
     except csv.Error as error:

@@ -30,7 +30,7 @@ def naming(name: object) -> Iterator[None]:
 def size(shape: tuple[int, ...]) -> None:
     if np.prod(shape, dtype=float) > MAX_PIXELS:
         raise InputError(
-            f"{_sides(shape)} pixels is past the limit of 2048×2048; cut it with a position and size"
+            f"{_sides(shape)} pixels is past the limit of 2048×2048; give a position and a size"
         )
 
 

@@ -102,7 +102,7 @@ class PSF:
         reach = np.ceil(corner + 4 * blur - 1e-6).astype(int)
         target = np.array(pixels.offsets(tuple(2 * k * reach[::-1] + 1)))
         fine = pixels.sampled(self.fine, *np.tensordot(np.linalg.inv(matrix), target, 1))
-        return PSF.from_fine(pixels.blurred(fine, k * blur), k)
+        return PSF.from_fine(pixels.blurred(fine, (k * blur) ** 2), k)
 
 
 def linear_map(scale: float, angle: float, shear: tuple[float, float]) -> Array:

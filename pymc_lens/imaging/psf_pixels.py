@@ -59,18 +59,25 @@ def rebinned(image: Array, centre: Array, width: float, oversampling: int) -> Ar
     return image
 
 
-def sampled(image: Array, column: Array, row: Array) -> Array:
-    """The cubic spline through the pixels, at offsets from the middle; zero beyond the edge."""
+def sampled(image: Array, column: Array, row: Array, order: int = 3) -> Array:
+    """The spline through the pixels, at offsets from the middle; zero beyond the edge."""
     middle = (np.array(image.shape) - 1) / 2
     return ndimage.map_coordinates(
-        image, [row + middle[0], column + middle[1]], order=3, mode="grid-constant"
+        image, [row + middle[0], column + middle[1]], order=order, mode="grid-constant"
     )
 
 
-def blurred(image: Array, sigma: float) -> Array:
-    """Convolve with the discrete Gaussian, whose variance is σ² even far below a pixel."""
-    reach = int(5 * sigma) + 3
-    taps = special.ive(np.arange(-reach, reach + 1), sigma**2)
+def resized(image: Array, reach: int) -> Array:
+    """An odd-sized image, cut or padded with zeros to `reach` pixels on each side of its middle."""
+    padded = np.pad(image, [(max(reach - side // 2, 0),) * 2 for side in image.shape])
+    rows, columns = (slice(side // 2 - reach, side // 2 + reach + 1) for side in padded.shape)
+    return padded[rows, columns]
+
+
+def blurred(image: Array, variance: float) -> Array:
+    """Convolve with the discrete Gaussian, which is exact far below a pixel and can sharpen."""
+    reach = int(5 * abs(variance) ** 0.5) + 3
+    taps = special.ive(np.arange(-reach, reach + 1), variance)
     for axis in (0, 1):
         image = ndimage.convolve1d(image, taps / taps.sum(), axis, mode="constant")
     return image

@@ -1,0 +1,132 @@
+"""The error of a PSF that all the quasar images share: rings, spikes and single pixels.
+
+Each part is a Wiener filter whose signal power comes from products of *different* images. Noise,
+and an arc through one image, add nothing to such products, so a right PSF is left alone.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import ndimage
+
+from pymc_lens.imaging import psf_pixels as pixels
+from pymc_lens.numerics.grid import Array
+
+type Pool = Callable[[Array], Array]
+
+
+def shared_part(values: Array, weights: Array, pools: list[Pool], cap: float) -> Array:
+    """The posterior mean and variance of what the images along axis 0 have in common.
+
+    Each pool sums over a neighbourhood in which the signal's power is taken as constant.
+    """
+    total, weight = (weights * values).sum(0), weights.sum(0)
+    products = total**2 - ((weights * values) ** 2).sum(0)
+    pairs = np.maximum(weight**2 - (weights**2).sum(0), 0)
+    power = np.zeros(total.shape)
+    for pool in pools:
+        signal, count = pool(products), pool(pairs) + 1e-30
+        significance = signal / np.sqrt(2 * count)
+        power = np.maximum(power, signal / count * np.clip(significance / 3 - 1, 0, 1))
+    power = np.minimum(power, cap**2)
+    return np.array([total, np.ones(total.shape)]) * power / (1 + power * weight)
+
+
+def _gaussian_pool(*widths: float) -> Pool:
+    count = np.prod([max(2 * np.sqrt(np.pi) * width, 1) for width in widths])
+    return lambda image: count * ndimage.gaussian_filter(image, widths, mode="constant")
+
+
+def _hats(position: Array, knots: Array) -> Array:
+    """Linear interpolation from the knots, as a matrix with one row for each knot."""
+    return np.array([np.interp(position, knots, row) for row in np.eye(len(knots))])
+
+
+class Correction:
+    """The parts of the correction, refitted in turn from the residuals that they leave."""
+
+    def __init__(self, scale: Array, fwhm: float) -> None:
+        self.scale, self.fwhm = scale, fwhm
+        self.reach = len(scale) // 2
+        column, row = pixels.offsets(scale.shape)
+        self.radius, self.angle = np.hypot(column, row), np.arctan2(row, column) % np.pi
+        #: The mean and the variance of each part, on the PSF's pixels.
+        self.parts = {
+            name: np.zeros((2, *scale.shape)) for name in ("rings", "spikes", "even", "any")
+        }
+        self._ring_levels: Array | float = 0.0
+        self._spike_levels: Array | float = 0.0
+
+    @property
+    def mean(self) -> Array:
+        return np.sum([part[0] for part in self.parts.values()], axis=0)
+
+    @property
+    def variance(self) -> Array:
+        # A spike's strength changes across the detector and with the source's colour.
+        spikes = (0.2 * self.parts["spikes"][0]) ** 2
+        return spikes + np.sum([part[1] for part in self.parts.values()], axis=0)
+
+    def update(self, values: Array, weights: Array, sharp: Array, doubt: Array) -> None:
+        """`values` are each image's residuals per unit flux, and `sharp` those less their smooth
+        part. `doubt` is the background's variance, which does not average down as noise does.
+        """
+        sharp = sharp - self._store("rings", self._rings(values, weights, doubt))
+        sharp = sharp - self._store("spikes", self._spikes(sharp, weights))
+        # Diffraction makes the wings nearly point-symmetric, which doubles their samples.
+        both = weights + weights[:, ::-1, ::-1]
+        even = (weights * sharp + (weights * sharp)[:, ::-1, ::-1]) / both
+        sharp = sharp - self._store("even", self._pixels(even + self.parts["even"][0], both))
+        self._store("any", self._pixels(sharp + self.parts["any"][0], weights))
+
+    def _store(self, name: str, part: Array) -> Array:
+        change = part[0] - self.parts[name][0]
+        self.parts[name] = part
+        return change
+
+    def _pixels(self, values: Array, weights: Array) -> Array:
+        pools = [_gaussian_pool(width, width) for width in (self.fwhm, 4 * self.fwhm)]
+        part = shared_part(values / self.scale, weights * self.scale**2 / 2, pools, cap=1.0)
+        return part * [self.scale, self.scale**2]
+
+    def _rings(self, values: Array, weights: Array, doubt: Array) -> Array:
+        position = np.arcsinh(self.radius / self.fwhm).ravel()
+        hats = _hats(position, np.arange(0, position.max(), 0.35))
+        profile = pixels.ring_profile(self.scale, self.radius)
+        weight, total, stray = (
+            np.reshape(weights * a, (len(values), -1)) @ hats.T
+            for a in (profile**2, profile * values, doubt)
+        )
+        levels = self._ring_levels + total / weight
+        variance = (2 + stray / 3) / weight
+        self._ring_levels, spread = shared_part(levels, 1 / variance, [_gaussian_pool(1.0)], 0.7)
+        part = np.array([self._ring_levels, spread]) @ hats
+        return part.reshape(2, *profile.shape) * [profile, profile**2]
+
+    def _spikes(self, values: Array, weights: Array) -> Array:
+        """Light that runs straight through the centre and falls about as r⁻², at any angle."""
+        inner = 4 * self.fwhm
+        if self.reach < 2 * inner:
+            return self.parts["spikes"]
+        radii = np.arange(inner, self.reach)
+        angles = np.linspace(0, np.pi, int(4 * self.reach), endpoint=False)
+        knots = np.arange(np.log(1.5 * inner), np.log(self.reach) + 0.2, 0.5)
+        arm = np.array([np.outer(radii, np.sin(angles)), np.outer(radii, np.cos(angles))])
+        fall = np.maximum(self.radius / inner, 1) ** -2
+        hats = _hats(np.log(radii), knots)
+
+        def along_rays(images: Array) -> Array:
+            folded = images + images[:, ::-1, ::-1]
+            return hats @ [ndimage.map_coordinates(a, arm + self.reach, order=1) for a in folded]
+
+        weight = along_rays(weights * fall**2)
+        levels = self._spike_levels + along_rays(weights * fall * values) / weight
+        cap = 5 * self.scale[np.abs(self.radius - inner) < 1].mean()
+        polar = shared_part(levels, weight / 2, [_gaussian_pool(1.0, 0.0)], cap)
+        self._spike_levels = polar[0]
+
+        at = np.interp(np.log(np.maximum(self.radius, 1)), knots, np.arange(len(knots)))
+        where = [at, self.angle / np.pi * len(angles)]
+        fall = fall * np.clip(2 * self.radius / inner - 1.5, 0, 1)
+        part = [ndimage.map_coordinates(a, where, order=1, mode="grid-wrap") for a in polar]
+        return np.array(part) * [fall, fall**2]

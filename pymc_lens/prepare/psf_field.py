@@ -1,0 +1,133 @@
+"""The quasar images as samples of the PSF, and the variance of the pixels around them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from pymc_lens.imaging import psf_pixels as pixels
+from pymc_lens.numerics.grid import Array
+
+_MEDIAN_CHI2 = 0.455  # of one degree of freedom
+_FRACTIONS = np.geomspace(0.005, 1.0, 24)
+_ZONES = np.array([0, 1, 2, 4, 8, 16, np.inf])  # in units of the PSF's FWHM
+
+
+@dataclass(frozen=True)
+class Field:
+    """An image with point sources in it. Lengths are in pixels."""
+
+    image: Array
+    good: Array
+    noise: Array  #: variance from the sky and, where they are known, from the photons
+    fwhm: float
+
+    def paint(self, fine: Array, step: int, points: Array, order: int = 3) -> Array:
+        """The sum of copies of `fine` at each (column, row, amplitude)."""
+        image = np.zeros(self.image.shape)
+        for point in points:
+            box, (column, row) = self.around(point, len(fine) // 2 // step + 1)
+            image[box] += point[2] * pixels.sampled(fine, step * column, step * row, order)
+        return image
+
+    def around(self, point: Array, reach: int) -> tuple[tuple[slice, slice], tuple[Array, Array]]:
+        """The pixels within `reach` of a point, and their offsets from it."""
+        rows, columns = (
+            slice(*np.clip([round(at) - reach, round(at) + reach + 1], 0, size))
+            for at, size in zip(point[1::-1], self.image.shape, strict=True)
+        )
+        row, column = np.mgrid[rows, columns]
+        return (rows, columns), (column - point[0], row - point[1])
+
+    def samples(self, residual: Array, variance: Array, points: Array, reach: int) -> Array:
+        """Each point's residual per unit flux on the PSF's own pixels, and its weight there."""
+        spline = ndimage.spline_filter(residual * self.good, mode="nearest")
+        variance = np.where(self.good, variance, 1e12 * variance.max())
+        offsets = np.array(pixels.offsets((2 * reach + 1,) * 2))
+        values, weights = [], []
+        for point in points:
+            at = (offsets + point[:2, None, None])[::-1]
+            moved = ndimage.map_coordinates(spline, at, prefilter=False, mode="nearest")
+            values.append(moved / point[2])
+            spread = ndimage.map_coordinates(variance, at, order=1, cval=variance.max())
+            weights.append(point[2] ** 2 / spread)
+        return np.array([values, weights])
+
+    def smooth(self, image: Array, variance: Array, width: float) -> Array:
+        """The weighted local mean over `width` FWHM, which bridges masks and quasar cores."""
+        weight = self.good * (self.noise.min() / variance + 1e-12) + 1e-30
+        total, norm = (
+            ndimage.gaussian_filter(a, width * self.fwhm) for a in (weight * image, weight)
+        )
+        return total / norm
+
+    def crude_background(self, rest: Array, from_psf: Array) -> Array:
+        """A running median, which follows arcs roughly and passes over diffraction spikes."""
+
+        def median(image: Array) -> Array:
+            for axis in (0, 1):
+                image = ndimage.median_filter(image, 2 * round(2 * self.fwhm) + 1, axes=[axis])
+            return image
+
+        first = median(np.where(self.good, rest, self.smooth(rest, self.noise, 1.0)))
+        sky = np.quantile(first[self.good], 0.05)
+        # Where the PSF's error outshines the background, carry that in from around.
+        trust = self.good / (1 + from_psf / (self.noise + np.maximum(first - sky, 0) ** 2)) ** 2
+        bridge = self.smooth(rest, self.noise.min() / (trust + 1e-9), 1.0)
+        bridged = median(trust * rest + (1 - trust) * bridge)
+        return ndimage.gaussian_filter(np.maximum(bridged, sky), self.fwhm / 4)
+
+    def distance(self, points: Array) -> Array:
+        """From each pixel to the nearest point, in units of the FWHM."""
+        rows, columns = np.indices(self.image.shape)
+        return np.min([np.hypot(columns - c, rows - r) for c, r, _ in points], axis=0) / self.fwhm
+
+    def background_variance(
+        self, residual: Array, background: Array, quasars: Array, least: float
+    ) -> Array:
+        """What the model of the arcs and the galaxy misses, as a fraction of their light."""
+        light = np.maximum(background - np.quantile(background[self.good], 0.1), 0)
+        bright = self.good & (light**2 > 25 * self.noise) & (light > 2 * quasars)
+        if bright.sum() < 20:
+            return (max(least, 0.1) * light) ** 2
+        squares, noise, level = residual[bright] ** 2, self.noise[bright], light[bright]
+        chi2 = np.median(squares / (noise + (_FRACTIONS[:, None] * level) ** 2), axis=1)
+        return (max(least, _FRACTIONS[np.argmin(np.abs(chi2 - _MEDIAN_CHI2))]) * light) ** 2
+
+    def scatter(self, residual: Array, variance: Array, scale: Array, points: Array) -> Array:
+        """How far the images stray from the PSF: `scale` times a fraction fitted ring by ring."""
+        light = self.paint(scale**2, 1, points ** [1, 1, 2], order=1)
+        zones = np.digitize(self.distance(points), _ZONES)
+        fractions = []
+        for zone in range(1, len(_ZONES)):
+            inside = self.good & (zones == zone)
+            inside &= light > 0.1 * variance
+            total = variance[inside] + _FRACTIONS[:, None] ** 2 * light[inside]
+            # Student's t, so that a knot in an arc does not pass for an error of the PSF.
+            loss = (np.log(total) / 2 + 4.5 * np.log1p(residual[inside] ** 2 / total / 8)).sum(1)
+            prior = np.log(_FRACTIONS / (fractions[-1] if fractions else 0.05)) ** 2 / 2
+            fractions.append(_FRACTIONS[np.argmin(loss / 2 + prior)])
+        radius = np.hypot(*pixels.offsets(scale.shape)) / self.fwhm
+        return scale * np.interp(radius, [0.6, *(1.4 * _ZONES[1:-1])], fractions)
+
+
+def sky_variance(image: Array, good: Array) -> float:
+    """From second differences, to which smooth light adds little."""
+    known = np.where(good, image, np.nan)
+    bends = np.abs(known[:, 4:] - 2 * known[:, 2:-2] + known[:, :-4])
+    bends = bends[np.isfinite(bends)]
+    return float(np.median(bends) ** 2 / 6 / _MEDIAN_CHI2) if bends.size else 0.0
+
+
+def continued(kernel: Array, edge: float) -> Array:
+    """The kernel's ring profile, falling as the wings of an aperture do, r⁻³, beyond `edge`."""
+    radius = np.hypot(*pixels.offsets(kernel.shape))
+    rings = pixels.ring_profile(kernel, radius, radius <= edge)
+    last = np.median(kernel[(radius >= 0.8 * edge) & (radius <= edge)])
+    return np.where(radius <= edge, rings, last * (0.9 * edge / np.maximum(radius, 1)) ** 3)
+
+
+def local_scale(kernel: Array, edge: float) -> Array:
+    """The size of the PSF near each pixel, which sets how large its errors can be there."""
+    nearby = pixels.blurred(np.abs(kernel), 0.5)
+    return np.maximum(np.maximum(nearby, continued(nearby, edge)), 1e-9 * kernel.max())
