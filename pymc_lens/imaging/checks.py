@@ -101,7 +101,8 @@ def arcseconds(angle: Any) -> float:
 
 def supersampling(rays: ArrayLike, shape: tuple[int, ...]) -> Any:
     counts = np.asarray(rays)
-    if not np.all((counts >= 1) & (counts % 1 == 0)):
+    # A map may leave pixels dark, with no ray.
+    if not np.all((counts >= (0 if counts.ndim else 1)) & (counts % 1 == 0)):
         raise InputError("supersampling must be a whole number of rays, at least 1")
     return _spread("supersampling map", counts, shape).astype(int) if counts.ndim else int(counts)
 
