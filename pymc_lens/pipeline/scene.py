@@ -81,22 +81,24 @@ class Scene:
         """Vectors source_amplitude, _radius, _n, _e1, _e2, _x and _y, and source_core."""
         return Sersic(**_group(values, "source", band))
 
+    def main_galaxy(self, values: Values, band: int) -> Light:
+        own = _group(values, "galaxy", band)
+        if "sigma" not in own:
+            return Sersic(**own)
+        # Shape and centre vary smoothly with width, between a few knots.
+        knots = own.pop("knots")
+        smooth = {name: knots @ own.pop(name) for name in ("e1", "e2", "x", "y")}
+        return MultiGaussian(**own, **smooth)
+
+    def satellite_light(self, values: Values, band: int) -> Sersic:
+        dx, dy = (values[in_band("offset", band)][i] if band else 0.0 for i in (0, 1))
+        x, y = values["satellite_x"] + dx, values["satellite_y"] + dy
+        return Sersic(**_group(values, "satellite_light", band), x=x, y=y)
+
     def galaxy(self, values: Values, band: int) -> Light:
         """The light of the lens galaxy and its satellites."""
-        own = _group(values, "galaxy", band)
-        light: Light
-        if "sigma" in own:
-            # Shape and centre vary smoothly with width, between a few knots.
-            knots = own.pop("knots")
-            smooth = {name: knots @ own.pop(name) for name in ("e1", "e2", "x", "y")}
-            light = MultiGaussian(**own, **smooth)
-        else:
-            light = Sersic(**own)
-        if self.satellites:
-            dx, dy = (values[in_band("offset", band)][i] if band else 0.0 for i in (0, 1))
-            x, y = values["satellite_x"] + dx, values["satellite_y"] + dy
-            light += Sersic(**_group(values, "satellite_light", band), x=x, y=y)
-        return light
+        light = self.main_galaxy(values, band)
+        return light + self.satellite_light(values, band) if self.satellites else light
 
     def quasars(self, values: Values, band: int) -> PointSources | None:
         """Vectors quasar_x, _y and _flux."""

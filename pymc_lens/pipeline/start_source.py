@@ -1,0 +1,93 @@
+"""The Sersic source, built a component at a time."""
+
+import numpy as np
+
+from pymc_lens.inference.search_source import best_blob
+from pymc_lens.numerics.arrays import Array
+from pymc_lens.pipeline.priors import Prior
+from pymc_lens.pipeline.start_fit import Draft
+
+#: The fall in chi-squared that earns a component its seven parameters.
+WORTHWHILE = 40.0
+
+
+def count(draft: Draft) -> int:
+    return np.size(draft.values.get("source_amplitude", ()))
+
+
+def with_component(draft: Draft) -> tuple[Draft, float]:
+    """One more Sersic where the residuals call for it, and a first guess of the gain."""
+    data, lens, radius, first = draft.data, draft.lens, draft.radius, not count(draft)
+    used, scale = ~data.mask, data.grid.pixel_scale
+    pixels = np.array([*data.grid.coordinates(), draft.left(), draft.noise[0] ** -2])[:, used]
+    x, y, sigma, gain = best_blob(
+        lens, radius, pixels, 0.5 * scale, None if first else _host(draft)
+    )
+    if first and draft.focus is not None:
+        x, y = np.mean(lens.trace(*draft.focus), axis=1)
+        sigma = max(sigma, 0.08 * radius)
+    brightest = max(np.abs(draft.left()).max(), draft.noise[0].min()) / data.grid.pixel_area
+    new = {
+        "amplitude": Prior(0.0, 10 * brightest),
+        "radius": Prior(1.3 * sigma, 0.7, log=True),
+        "n": Prior(1.2 if first else 0.8, 0.5 if first else 0.35, log=True),
+        "e1": Prior(0.0, 0.18),
+        "e2": Prior(0.0, 0.18),
+        "x": Prior(x, 0.2 * radius),
+        "y": Prior(y, 0.2 * radius),
+    }
+    priors, values = {}, {}
+    for short, prior in new.items():
+        name = f"source_{short}"
+        old = draft.scene.priors.get(name, Prior(np.zeros(0), np.zeros(0)))
+        priors[name] = Prior(
+            np.r_[old.centre, prior.centre], np.r_[old.width, prior.width], prior.log
+        )
+        values[name] = np.r_[draft.values.get(name, ()), prior.centre]
+    return with_core(draft.having(priors, values)), gain
+
+
+def with_core(draft: Draft) -> Draft:
+    """Soften the cusps to a third of the rays' spacing, or they would flicker between rays."""
+    rays = min(max(np.max(draft.data.supersampling), 1), 3)
+    return draft.having(fixed={"source_core": draft.data.grid.pixel_scale / rays / 3})
+
+
+def pruned(draft: Draft, most: int | None = None) -> Draft:
+    """The `most` strongest components, less any that have faded. One always stays."""
+    strengths = _strengths(draft)
+    keep = np.argsort(-strengths)[: max(np.count_nonzero(strengths > WORTHWHILE / 2), 1)][:most]
+    priors = {
+        name: Prior(np.asarray(prior.centre)[keep], np.asarray(prior.width)[keep], prior.log)
+        for name, prior in draft.scene.priors.items()
+        if name.startswith("source_")
+    }
+    return draft.having(priors, {name: draft.values[name][keep] for name in priors})
+
+
+def for_sampling(draft: Draft) -> Draft:
+    """Positive amplitudes, and priors that keep each component in its own part of the source."""
+    values = draft.values
+    faintest = 1e-3 * np.median(draft.noise[0]) / draft.data.grid.pixel_area
+    amplitude = np.maximum(values["source_amplitude"], faintest)
+    # Wide enough for the source to follow the lens along its degeneracies.
+    reach = np.hypot(values["source_radius"], 0.15 * draft.radius)
+    priors = {
+        "source_amplitude": Prior(amplitude, 1.0, log=True),
+        "source_radius": Prior(values["source_radius"], 0.5, log=True),
+        "source_x": Prior(values["source_x"], reach),
+        "source_y": Prior(values["source_y"], reach),
+    }
+    return draft.having(priors, {"source_amplitude": amplitude})
+
+
+def _strengths(draft: Draft) -> Array:
+    """The chi-squared of each component's own image."""
+    source, lens, data = draft.scene.sersic_source(draft.values, 0), draft.lens, draft.data
+    images = np.array([data.render(lens(part)) / draft.noise[0] for part in source.components])
+    return (images[:, ~data.mask] ** 2).sum(axis=1)
+
+
+def _host(draft: Draft) -> tuple[float, float]:
+    k = _strengths(draft).argmax()
+    return float(draft.values["source_x"][k]), float(draft.values["source_y"][k])
