@@ -90,3 +90,8 @@ def ring_profile(image: Array, radius: Array, good: Array | None = None) -> Arra
     index = np.unique(rings)
     middles = ndimage.median(radius[good], rings, index)
     return np.interp(radius, middles, ndimage.median(image[good], rings, index))
+
+
+def hats(position: Array, knots: Array) -> Array:
+    """Linear interpolation from the knots, as a matrix with one row for each knot."""
+    return np.array([np.interp(position, knots, row) for row in np.eye(len(knots))])

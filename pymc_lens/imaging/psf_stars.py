@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from scipy.optimize import isotonic_regression
 
 from pymc_lens.errors import InputError
 from pymc_lens.imaging import psf_pixels as pixels
@@ -119,7 +120,17 @@ def _denoised(image: Array, variance: Array, radius: Array, width: float) -> Arr
     A quasar far brighter than the star would otherwise print the star's noise on the model.
     """
     rings = pixels.ring_profile(image, radius)
-    power = ndimage.gaussian_filter((image - rings) ** 2, 1.5)
-    keep = np.clip(1 - (2 * variance / np.maximum(power, 1e-300)) ** 2, 0, 1)
-    keep[(radius < 3 * width) | (rings**2 > 100 * variance)] = 1
-    return np.maximum(rings, 0) + keep * (image - np.maximum(rings, 0))
+    # Where the wings sink below the noise, all that is known of them is that they fall.
+    outward = np.argsort(radius, axis=None)
+    faint = outward[(rings**2 < variance).flat[outward]]
+    rings.flat[faint] = isotonic_regression(rings.flat[faint], increasing=False).x
+    rings = np.maximum(rings, 0)
+    detail = image - rings
+    # Real detail in the wings is the same on both sides of the star, and noise is not.
+    smooth = ndimage.gaussian_filter(detail, 0.8, mode="constant")
+    shared = ndimage.gaussian_filter(smooth * smooth[::-1, ::-1], 2.5, mode="constant")
+    spread = ndimage.gaussian_filter((smooth - smooth[::-1, ::-1]) ** 2 / 2, 4.0)
+    even = np.clip(shared / (spread + 1e-300) - 1, 0, 1) * (smooth + smooth[::-1, ::-1]) / 2
+    bright = rings**2 / (rings**2 + 9 * variance)
+    bright[(radius < 3 * width) | (image**2 > 100 * variance)] = 1
+    return rings + bright * detail + (1 - bright) * even

@@ -65,9 +65,11 @@ def refine_psf(
     for _ in range(4):
         fit.refit_points()
     shape = fit.fit_shape()
-    fit.extend_wings()
-    correction = Correction(fit.scale, fit.field.fwhm)
-    for _ in range(_ROUNDS):
+    beyond = fit.beyond()
+    correction = Correction(fit.kernel, fit.scale, beyond, fit.field.fwhm)
+    fit.extend_wings(beyond)
+    # A running median follows the PSF's smooth errors, so more rounds would only let both drift.
+    for _ in range(2 if background is None else _ROUNDS):
         fit.correct(correction)
     fit.measure_scatter()
 
@@ -163,12 +165,15 @@ class _Fit:
             self.evaluate()
         return shape
 
-    def extend_wings(self) -> None:
-        """Carry the wings on past the kernel's edge, if the image shows no step there."""
+    def beyond(self) -> Array:
+        """The pixels past the edge of the PSF as it was given."""
         radius = np.hypot(*pixels.offsets(self.kernel.shape))
-        lacking = continued(self.kernel, self.edge) - self.kernel
-        present = ndimage.minimum_filter(np.abs(self.kernel), 5) > 0.1 * self.scale
-        wings = np.maximum(lacking, 0) * (radius > self.edge) * ~present
+        present = ndimage.median_filter(np.abs(self.kernel), 3) > 0.15 * self.scale
+        return (radius > self.edge) & ~present
+
+    def extend_wings(self, beyond: Array) -> None:
+        """Carry the wings on past the kernel's edge, if the image shows no step there."""
+        wings = np.maximum(continued(self.kernel, self.edge) - self.kernel, 0) * beyond
         variance = self.variance
         chi2 = [
             robust_chi2(

@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from pymc_lens.imaging import psf_pixels as pixels
 from pymc_lens.numerics.grid import Array
+from pymc_lens.prepare.psf_spikes import find_spikes, fit_spikes, kernel_spikes
 
 type Pool = Callable[[Array], Array]
 
@@ -37,25 +38,19 @@ def _gaussian_pool(*widths: float) -> Pool:
     return lambda image: count * ndimage.gaussian_filter(image, widths, mode="constant")
 
 
-def _hats(position: Array, knots: Array) -> Array:
-    """Linear interpolation from the knots, as a matrix with one row for each knot."""
-    return np.array([np.interp(position, knots, row) for row in np.eye(len(knots))])
-
-
 class Correction:
     """The parts of the correction, refitted in turn from the residuals that they leave."""
 
-    def __init__(self, scale: Array, fwhm: float) -> None:
-        self.scale, self.fwhm = scale, fwhm
-        self.reach = len(scale) // 2
-        column, row = pixels.offsets(scale.shape)
-        self.radius, self.angle = np.hypot(column, row), np.arctan2(row, column) % np.pi
+    def __init__(self, kernel: Array, scale: Array, beyond: Array, fwhm: float) -> None:
+        self.scale, self.beyond, self.fwhm = scale, beyond, fwhm
+        self.radius = np.hypot(*pixels.offsets(scale.shape))
         #: The mean and the variance of each part, on the PSF's pixels.
         self.parts = {
             name: np.zeros((2, *scale.shape)) for name in ("rings", "spikes", "even", "any")
         }
         self._ring_levels: Array | float = 0.0
-        self._spike_levels: Array | float = 0.0
+        self.angles: list[float] = []
+        self.own_angles = kernel_spikes(kernel, beyond, fwhm)
 
     @property
     def mean(self) -> Array:
@@ -91,7 +86,7 @@ class Correction:
 
     def _rings(self, values: Array, weights: Array, doubt: Array) -> Array:
         position = np.arcsinh(self.radius / self.fwhm).ravel()
-        hats = _hats(position, np.arange(0, position.max(), 0.35))
+        hats = pixels.hats(position, np.arange(0, position.max(), 0.35))
         profile = pixels.ring_profile(self.scale, self.radius)
         weight, total, stray = (
             np.reshape(weights * a, (len(values), -1)) @ hats.T
@@ -104,29 +99,12 @@ class Correction:
         return part.reshape(2, *profile.shape) * [profile, profile**2]
 
     def _spikes(self, values: Array, weights: Array) -> Array:
-        """Light that runs straight through the centre and falls about as r⁻², at any angle."""
-        inner = 4 * self.fwhm
-        if self.reach < 2 * inner:
-            return self.parts["spikes"]
-        radii = np.arange(inner, self.reach)
-        angles = np.linspace(0, np.pi, int(4 * self.reach), endpoint=False)
-        knots = np.arange(np.log(1.5 * inner), np.log(self.reach) + 0.2, 0.5)
-        arm = np.array([np.outer(radii, np.sin(angles)), np.outer(radii, np.cos(angles))])
-        fall = np.maximum(self.radius / inner, 1) ** -2
-        hats = _hats(np.log(radii), knots)
-
-        def along_rays(images: Array) -> Array:
-            folded = images + images[:, ::-1, ::-1]
-            return hats @ [ndimage.map_coordinates(a, arm + self.reach, order=1) for a in folded]
-
-        weight = along_rays(weights * fall**2)
-        levels = self._spike_levels + along_rays(weights * fall * values) / weight
-        cap = 5 * self.scale[np.abs(self.radius - inner) < 1].mean()
-        polar = shared_part(levels, weight / 2, [_gaussian_pool(1.0, 0.0)], cap)
-        self._spike_levels = polar[0]
-
-        at = np.interp(np.log(np.maximum(self.radius, 1)), knots, np.arange(len(knots)))
-        where = [at, self.angle / np.pi * len(angles)]
-        fall = fall * np.clip(2 * self.radius / inner - 1.5, 0, 1)
-        part = [ndimage.map_coordinates(a, where, order=1, mode="grid-wrap") for a in polar]
-        return np.array(part) * [fall, fall**2]
+        # The list only grows: a spike that has been fitted no longer shows in the residuals.
+        found = find_spikes(values, weights, self.fwhm)
+        # If one spike is wrong, the PSF's others probably are too.
+        for angle in found + self.own_angles * bool(found):
+            if all(abs(np.sin(angle - known)) > 0.1 for known in self.angles):
+                self.angles.append(angle)
+        return fit_spikes(
+            values + self.parts["spikes"][0], weights, self.angles, self.fwhm, self.beyond
+        )
