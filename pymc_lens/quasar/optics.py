@@ -1,7 +1,7 @@
 """Any lens as functions of NumPy arrays, whatever its parameters and profiles are made of."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,14 +36,15 @@ def optics(lens: Mass) -> Optics:
     probe = np.array([0.3])
     if not is_symbolic(*lens.deflection(probe, probe), *lens.hessian(probe, probe)):
         return Optics(lens.trace, lens.hessian, lens.potential, _centres(lens))
-    graph = LensGraph(lens)
+    graph = LensGraph(lens, INTERPRETED)
     return graph.at(pytensor.function([], graph.parameters, mode=INTERPRETED)())
 
 
 class LensGraph:
     """A lens's expressions, cut where its parameters enter."""
 
-    def __init__(self, lens: Mass) -> None:
+    def __init__(self, lens: Mass, mode: Mode | None = None) -> None:
+        self.mode = mode
         x, y = pt.dvector("x"), pt.dvector("y")
         self.methods = [[*lens.trace(x, y)], [*lens.hessian(x, y)], [lens.potential(x, y)]]
         self.methods = [[pt.as_tensor(term) for term in method] for method in self.methods]
@@ -62,20 +63,20 @@ class LensGraph:
         self.methods = [_swap(method, fresh) for method in self.methods]
 
     def __getstate__(self) -> dict:
-        return {"inputs": self.inputs, "methods": self.methods}
+        return {"inputs": self.inputs, "methods": self.methods, "mode": self.mode}
 
     @cached_property
-    def _functions(self) -> list[Any]:
-        options = {"mode": INTERPRETED, "on_unused_input": "ignore", "trust_input": True}
-        return [pytensor.function(self.inputs, method, **options) for method in self.methods]
+    def _function(self) -> Callable:
+        """Compiles a method when it is first called."""
+        options = {"mode": self.mode, "on_unused_input": "ignore", "trust_input": True}
+        return cache(lambda index: pytensor.function(self.inputs, self.methods[index], **options))
 
     def at(self, values: list[Array]) -> Optics:
         centres, *rest = values
-        trace, hessian, potential = self._functions
         return Optics(
-            lambda x, y: trace(x, y, *rest),
-            lambda x, y: hessian(x, y, *rest),
-            lambda x, y: potential(x, y, *rest)[0],
+            lambda x, y: self._function(0)(x, y, *rest),
+            lambda x, y: self._function(1)(x, y, *rest),
+            lambda x, y: self._function(2)(x, y, *rest)[0],
             np.array(centres),
         )
 
