@@ -1,0 +1,68 @@
+"""The grid, prior and frame of each band's atom source, chosen from the Sersic fit."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from pymc_lens.atoms.frame import SourceFrame
+from pymc_lens.atoms.lattice import Lattice, default_levels
+from pymc_lens.atoms.prior import faintest_flux
+from pymc_lens.imaging.variance import noise_variance
+from pymc_lens.numerics.arrays import Array
+from pymc_lens.pipeline.options import Options
+from pymc_lens.pipeline.start import Start
+
+_FINEST, _COARSEST, _MOST = 0.3, 0.45, 200  # Source pixels in image pixels, and along a side.
+_ONE_PIXEL_ATOMS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class SourcePlan:
+    lattice: Lattice
+    count: float
+    flux: Array
+    frame: SourceFrame
+
+    def to_state(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "SourcePlan":
+        lattice = Lattice(**state["lattice"] | {"centre": tuple(state["lattice"]["centre"])})
+        return cls(lattice, state["count"], state["flux"], SourceFrame(**state["frame"]))
+
+
+def plan_source(start: Start, band: int, options: Options) -> SourcePlan:
+    scene, values = start.scene, start.scene.fixed | start.values
+    data, lens, source = scene.bands[band], scene.lens(values), scene.sersic_source(values, band)
+    arcs = data.render(scene.lensed(values, source, band))
+    flux = arcs + data.render(scene.foreground(values, band))
+    variance = noise_variance(data, flux, **scene.noise(values, band))
+
+    # The grid holds every ray that carries light near the noise, with room for more.
+    significance = np.where(data.mask, 0.0, arcs / np.sqrt(np.where(data.mask, 1.0, variance)))
+    lit = significance >= min(0.5, significance.max() / 20)
+    traced = np.array(lens.trace(*(axis[lit] for axis in data.grid.coordinates())))
+    low, high = np.quantile(traced, [0.002, 0.998], axis=1)
+    pixel = data.grid.pixel_scale
+    side = 1.2 * np.max(high - low) + 4 * pixel
+    scale = options.source_scale or side / (options.source_pixels or _MOST)
+    if options.source_scale is None and options.source_pixels is None:
+        scale = float(np.clip(scale, _FINEST * pixel, _COARSEST * pixel))
+    pixels = options.source_pixels or min(8 * max(math.ceil(side / scale / 8), 4), _MOST)
+    x, y = map(float, (low + high) / 2)
+
+    one_pixel = options.atoms == "pixel"
+    levels = 1 if one_pixel else default_levels(pixels)
+    lattice = Lattice(pixels, float(scale), (x, y), levels, one_pixel)
+    count = float(_ONE_PIXEL_ATOMS if one_pixel else 30)
+    frame = SourceFrame.fit(data, lens, source, variance)
+    return SourcePlan(lattice, count, faintest_flux(data, lattice), frame)
+
+
+def sersic_image(start: Start, band: int, lattice: Lattice) -> Array:
+    """The Sersic source on the atoms' grid."""
+    source = start.scene.sersic_source(start.scene.fixed | start.values, band)
+    return source.brightness(*lattice.grid.coordinates())
