@@ -3,8 +3,9 @@
 import csv
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import length_hint
 from pathlib import Path
 
 from pymc_lens.errors import InputError
@@ -116,8 +117,8 @@ def _find_header(
         for separator in _SEPARATORS:
             text = re.sub(r"\s+(?=[(\[])", "", line) if separator == " " else line
             names, units = [], {}
-            for cell in next(_reader([text[:10_000]], separator, strict=False), []):
-                name, unit = _HEADING.fullmatch(cell.strip()).groups("")  # type: ignore[union-attr]
+            for cell in _cells([text[:10_000]], separator):
+                name, unit = _HEADING.fullmatch(cell).groups("")  # type: ignore[union-attr]
                 name = re.sub(r"[\s-]+", "_", name.lower())
                 names.append(aliases.get(name, name))
                 units[names[-1]] = _UNITS.get(unit.strip().lower(), unit.strip().lower())
@@ -136,27 +137,29 @@ def _is_comment(line: str) -> bool:
     return line.lstrip().startswith("#")
 
 
-def _reader(lines: list[str], separator: str, strict: bool) -> Iterator[list[str]]:
+def _cells(lines: Iterable[str], separator: str, strict: bool = False) -> list[str]:
+    """The cells of the first row in `lines`, of which it takes only as many as it needs."""
     if separator == " ":
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return [cell.strip() for cell in next(reader, [])]
 
 
 def _records(
     path: Path, lines: list[str], start: int, separator: str
 ) -> Iterator[tuple[int, list[str]]]:
     """The line number and cells of each row that holds something."""
-    body = ["\n" if _is_comment(line) else line for line in lines[start:]]
-    # Padding after a closing quote is harmless; a quote left open would swallow later rows.
-    if separator != " ":
-        body = [re.sub(rf'" +(?=[{re.escape(separator)}\n])', '"', line) for line in body]
-    reader = _reader(body, separator, strict=True)
-    line = start + 1
-    try:
-        for record in reader:
-            cells = [cell.strip() for cell in record]
-            if any(cell.strip("-=:+`") for cell in cells):
-                yield line, cells
-            line = start + reader.line_num + 1  # type: ignore[attr-defined]
-    except csv.Error as error:
-        raise InputError(f"{path}: line {line}: check the quotes ({error})") from None
+    rest = iter(lines[start:] + ["\n"])
+    while (first := len(lines) + 1 - length_hint(rest)) < len(lines):
+        if _is_comment(lines[first]):
+            next(rest)
+            continue
+        try:
+            cells = _cells(rest, separator)
+            # A quote left open swallows the rows after it, which only strict parsing notices.
+            if len(lines) - length_hint(rest) > first:
+                _cells(lines[first:], separator, strict=True)
+        except csv.Error as error:
+            raise InputError(f"{path}: line {first + 1}: check the quotes ({error})") from None
+        if any(cell.strip("-=:+`") for cell in cells):
+            yield first + 1, cells

@@ -1,5 +1,6 @@
 """Finding the images in a FITS file, and reading no more of them than is needed."""
 
+import os
 import re
 import warnings
 import zlib
@@ -89,6 +90,7 @@ def open_planes(path: str | Path, kind: str) -> Iterator[list[Plane]]:
         try:
             # An open file, since astropy would download a name that looks like a URL.
             with file.open("rb") as stream, fits.open(stream, lazy_load_hdus=False) as hdus:
+                hdus.fileinfo(0)["file"].seek(0, os.SEEK_END)  # raises on a cut-off gzip stream
                 yield planes(hdus, kind, key)
         except (EOFError, zlib.error, TypeError, fits.verify.AstropyUserWarning) as error:
             raise InputError(f"the file is truncated or damaged ({error})") from None

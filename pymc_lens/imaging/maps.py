@@ -10,6 +10,7 @@ import numpy as np
 from pymc_lens.errors import InputError
 from pymc_lens.imaging import checks, headers
 from pymc_lens.imaging.fits_file import Plane, Window, open_planes
+from pymc_lens.imaging.scatter import pixel_scatter
 from pymc_lens.numerics.grid import Array
 
 _UNCERTAINTY_KINDS = {"VarianceUncertainty": "variance", "InverseVariance": "weight"}
@@ -73,14 +74,10 @@ def _inverse_variance(weight: Array, values: Array) -> Array:
 
     It may as well be an exposure time, or have an arbitrary scale, and headers do not say which.
     """
-    with np.errstate(all="ignore"):
-        # Second differences two pixels apart remove smooth light and most of the correlation.
-        known = np.where(weight > 0, values, np.nan)
-        bends = (known[:, 4:] - 2 * known[:, 2:-2] + known[:, :-4]) * np.sqrt(weight[:, 2:-2] / 6)
-    bends = np.abs(bends[np.isfinite(bends) & (bends != 0)])
-    if bends.size < 50:
+    known = np.where(weight > 0, values, np.nan)
+    scatter = pixel_scatter(known, np.sqrt(np.maximum(weight, 0)))
+    if not scatter > 0:
         return weight
-    scatter = 1.4826 * np.median(bends)
     # Drizzling smooths the pixels, so a true inverse variance overstates their scatter.
     return weight if 0.5 < scatter < 1.2 else weight / scatter**2
 

@@ -99,7 +99,7 @@ class PSF:
         """The PSF with each (column, row) offset moved to `matrix` @ offset, then broadened."""
         k = self.oversampling
         corner = np.abs(matrix) @ (np.array(self.kernel.shape[::-1]) // 2)
-        reach = np.ceil(corner + 4 * blur - 1e-6).astype(int)
+        reach = np.ceil(corner + 4 * blur - 0.01).astype(int)
         target = np.array(pixels.offsets(tuple(2 * k * reach[::-1] + 1)))
         fine = pixels.sampled(self.fine, *np.tensordot(np.linalg.inv(matrix), target, 1))
         return PSF.from_fine(pixels.blurred(fine, (k * blur) ** 2), k)

@@ -1,11 +1,15 @@
 """From a user's files to the arguments of an `Imaging`."""
 
+import re
 import warnings
+from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from astropy.nddata import StdDevUncertainty
 
 from pymc_lens.errors import InputError
 from pymc_lens.imaging import checks, headers, maps
@@ -23,15 +27,26 @@ def read_fits(path: str | Path, psf: Any, **options: Any) -> dict[str, Any]:
 
 
 def read_ccddata(ccd: Any, psf: Any, **options: Any) -> dict[str, Any]:
-    if ccd.uncertainty is not None and ccd.uncertainty.unit is not None:
-        # The uncertainty may be in another unit than the data.
-        power = {"std": 1, "var": 2, "ivar": -2}.get(ccd.uncertainty.uncertainty_type, 1)
-        ccd = ccd.copy()
-        ccd.uncertainty = type(ccd.uncertainty)(ccd.uncertainty.quantity.to(ccd.unit**power))
+    header = ccd.wcs.to_header(relax=True) if ccd.wcs is not None else fits.Header()
+    for key, value in ccd.meta.items():
+        if isinstance(value, str | Real) and key and not _describes_layout(str(key), ccd):
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                header[key] = value  # metadata that FITS cannot hold is of no use here
+    header["BUNIT"] = ccd.unit.to_string()
+    hdus = fits.HDUList([fits.PrimaryHDU(np.asarray(ccd.data), header)])
+    if ccd.uncertainty is not None:
+        sigma = ccd.uncertainty.represent_as(StdDevUncertainty).quantity.to_value(ccd.unit)
+        hdus.append(fits.ImageHDU(sigma, name="ERR"))
+    if ccd.mask is not None:
+        hdus.append(fits.ImageHDU(np.broadcast_to(ccd.mask, ccd.shape).astype("u1"), name="MASK"))
     with checks.naming(options.get("name", "image")):
-        with warnings.catch_warnings(action="ignore", category=fits.verify.VerifyWarning):
-            hdus = ccd.to_hdu(hdu_psf=None)
         return _read(planes(hdus, "image"), psf, **options)
+
+
+def _describes_layout(key: str, ccd: Any) -> bool:
+    """Whether a keyword may be stale: the array and the WCS of a `CCDData` speak for themselves."""
+    stale = r"BSCALE|BZERO|BLANK|EXTNAME|EXTVER" + r"|(CD|PC|CR...|CTYPE|CDELT)\d.*" * bool(ccd.wcs)
+    return bool(re.fullmatch(stale, key.upper()))
 
 
 def _read(

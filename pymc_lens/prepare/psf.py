@@ -10,9 +10,10 @@ from pymc_lens.errors import InputError
 from pymc_lens.imaging import psf_pixels as pixels
 from pymc_lens.imaging.data import Imaging
 from pymc_lens.imaging.psf import PSF
+from pymc_lens.imaging.scatter import pixel_scatter
 from pymc_lens.numerics.grid import Array, Grid
 from pymc_lens.prepare.psf_detail import Correction
-from pymc_lens.prepare.psf_field import Field, continued, local_scale, sky_variance
+from pymc_lens.prepare.psf_field import Field, continued, local_scale
 from pymc_lens.prepare.psf_shape import fit_shape, refit_points, reshaped, robust_chi2
 
 _MAX_REACH = 100  # pixels
@@ -92,7 +93,9 @@ class _Fit:
 
     def __init__(self, data: Imaging, points: Array, background: Array | None) -> None:
         good = ~data.mask
-        floor = max(sky_variance(data.image, good), (1e-7 * np.abs(data.image).max()) ** 2)
+        floor = (
+            max(pixel_scatter(np.where(good, data.image, np.nan)), 1e-7 * np.ptp(data.image)) ** 2
+        )
         if data.sigma.any():
             noise = np.where(data.sigma > 0, data.sigma**2, floor)
         else:

@@ -111,14 +111,6 @@ class Field:
         return scale * np.interp(radius, [0.6, *(1.4 * _ZONES[1:-1])], fractions)
 
 
-def sky_variance(image: Array, good: Array) -> float:
-    """From second differences, to which smooth light adds little."""
-    known = np.where(good, image, np.nan)
-    bends = np.abs(known[:, 4:] - 2 * known[:, 2:-2] + known[:, :-4])
-    bends = bends[np.isfinite(bends)]
-    return float(np.median(bends) ** 2 / 6 / _MEDIAN_CHI2) if bends.size else 0.0
-
-
 def continued(kernel: Array, edge: float) -> Array:
     """The kernel's ring profile, falling as the wings of an aperture do, r⁻³, beyond `edge`."""
     radius = np.hypot(*pixels.offsets(kernel.shape))
