@@ -58,7 +58,7 @@ def stack_stars(images: list[Array]) -> Array:
         weight += star.good / variance
     seen = weight > 0
     mean = _filled(total / np.where(seen, weight, 1), seen, radius)
-    return _denoised(mean, np.where(seen, weight, weight[seen].min()) ** -1.0, radius, best.width)
+    return denoised(mean, np.where(seen, weight, weight[seen].min()) ** -1.0, radius, best.width)
 
 
 def _centred(image: Array, reach: int) -> _Star:
@@ -114,7 +114,7 @@ def _filled(image: Array, good: Array, radius: Array) -> Array:
     return np.where(good, image, np.where(good, image, rings)[::-1, ::-1])
 
 
-def _denoised(image: Array, variance: Array, radius: Array, width: float) -> Array:
+def denoised(image: Array, variance: Array, radius: Array, width: float) -> Array:
     """Keep departures from the mean profile only where they stand above the noise.
 
     A quasar far brighter than the star would otherwise print the star's noise on the model.

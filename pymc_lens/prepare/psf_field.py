@@ -1,4 +1,4 @@
-"""The quasar images as samples of the PSF, and the variance of the pixels around them."""
+"""The quasar images as samples of the PSF."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,6 @@ from scipy import ndimage
 
 from pymc_lens.imaging import psf_pixels as pixels
 from pymc_lens.numerics.grid import Array
-
-_MEDIAN_CHI2 = 0.455  # of one degree of freedom
-_FRACTIONS = np.geomspace(0.005, 1.0, 24)
-_ZONES = np.array([0, 1, 2, 4, 8, 16, np.inf])  # in units of the PSF's FWHM
 
 
 @dataclass(frozen=True)
@@ -81,45 +77,3 @@ class Field:
         """From each pixel to the nearest point, in units of the FWHM."""
         rows, columns = np.indices(self.image.shape)
         return np.min([np.hypot(columns - c, rows - r) for c, r, _ in points], axis=0) / self.fwhm
-
-    def background_variance(
-        self, residual: Array, background: Array, quasars: Array, least: float
-    ) -> Array:
-        """What the model of the arcs and the galaxy misses, as a fraction of their light."""
-        light = np.maximum(background - np.quantile(background[self.good], 0.1), 0)
-        bright = self.good & (light**2 > 25 * self.noise) & (light > 2 * quasars)
-        if bright.sum() < 20:
-            return (max(least, 0.1) * light) ** 2
-        squares, noise, level = residual[bright] ** 2, self.noise[bright], light[bright]
-        chi2 = np.median(squares / (noise + (_FRACTIONS[:, None] * level) ** 2), axis=1)
-        return (max(least, _FRACTIONS[np.argmin(np.abs(chi2 - _MEDIAN_CHI2))]) * light) ** 2
-
-    def scatter(self, residual: Array, variance: Array, scale: Array, points: Array) -> Array:
-        """How far the images stray from the PSF: `scale` times a fraction fitted ring by ring."""
-        light = self.paint(scale**2, 1, points ** [1, 1, 2], order=1)
-        zones = np.digitize(self.distance(points), _ZONES)
-        fractions = []
-        for zone in range(1, len(_ZONES)):
-            inside = self.good & (zones == zone)
-            inside &= light > 0.1 * variance
-            total = variance[inside] + _FRACTIONS[:, None] ** 2 * light[inside]
-            # Student's t, so that a knot in an arc does not pass for an error of the PSF.
-            loss = (np.log(total) / 2 + 4.5 * np.log1p(residual[inside] ** 2 / total / 8)).sum(1)
-            prior = np.log(_FRACTIONS / (fractions[-1] if fractions else 0.05)) ** 2 / 2
-            fractions.append(_FRACTIONS[np.argmin(loss / 2 + prior)])
-        radius = np.hypot(*pixels.offsets(scale.shape)) / self.fwhm
-        return scale * np.interp(radius, [0.6, *(1.4 * _ZONES[1:-1])], fractions)
-
-
-def continued(kernel: Array, edge: float) -> Array:
-    """The kernel's ring profile, falling as the wings of an aperture do, r⁻³, beyond `edge`."""
-    radius = np.hypot(*pixels.offsets(kernel.shape))
-    rings = pixels.ring_profile(kernel, radius, radius <= edge)
-    last = np.median(kernel[(radius >= 0.8 * edge) & (radius <= edge)])
-    return np.where(radius <= edge, rings, last * (0.9 * edge / np.maximum(radius, 1)) ** 3)
-
-
-def local_scale(kernel: Array, edge: float) -> Array:
-    """The size of the PSF near each pixel, which sets how large its errors can be there."""
-    nearby = pixels.blurred(np.abs(kernel), 0.5)
-    return np.maximum(np.maximum(nearby, continued(nearby, edge)), 1e-9 * kernel.max())
