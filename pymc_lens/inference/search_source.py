@@ -30,13 +30,13 @@ def best_blob(
         np.bincount(cell, values[inside], 2 * _CELLS**2).reshape(2, _CELLS, _CELLS)
         for values in (weight * residual, weight)
     )
-    best = (*middle, finest, 0.0)
+    best, tallest = (*middle, finest, 0.0), 3 * np.abs(residual).max()
     smallest = max(finest, 0.7 * step)
     for sigma in np.geomspace(smallest, max(0.2 * radius, 2 * smallest), 4):
-        overlap = _gaussian_sums(signal, sigma / step)
-        norm = _gaussian_sums(cover, sigma / step / np.sqrt(2)) + 1e-9 * weight.max()
+        overlap = _gaussian_sums(signal, sigma / step, 1)
+        norm = _gaussian_sums(cover, sigma / step, 2) + 1e-9 * weight.max()
         allowed = (2 * np.maximum(overlap, 0) / norm + 2 / np.sqrt(norm)).min(axis=0)
-        height = np.clip(overlap.sum(axis=0) / norm.sum(axis=0), 0, allowed)
+        height = np.clip(overlap.sum(axis=0) / norm.sum(axis=0), 0, np.minimum(allowed, tallest))
         gain = height * (2 * overlap.sum(axis=0) - height * norm.sum(axis=0))
         if centre is None:
             gain *= norm.min(axis=0) > 0.01 * norm.max(axis=0)
@@ -51,6 +51,9 @@ def best_blob(
     return best
 
 
-def _gaussian_sums(planes: Array, sigma: float) -> Array:
-    means = ndimage.gaussian_filter(planes, (0, sigma, sigma), mode="constant", truncate=3)
-    return 2 * np.pi * sigma**2 * means
+def _gaussian_sums(planes: Array, sigma: float, power: int) -> Array:
+    """Sums weighted by a power of a Gaussian of unit height, `sigma` cells wide."""
+    taps = np.exp(-0.5 * power * (np.arange(-int(3 * sigma), int(3 * sigma) + 1) / sigma) ** 2)
+    for axis in (1, 2):
+        planes = ndimage.correlate1d(planes, taps, axis, mode="constant")
+    return planes

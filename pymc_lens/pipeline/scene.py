@@ -79,10 +79,10 @@ class Scene:
 
     def sersic_source(self, values: Values, band: int) -> Sersic:
         """Vectors source_amplitude, _radius, _n, _e1, _e2, _x and _y, and source_core."""
-        return Sersic(**_group(values, "source", band))
+        return Sersic(**group(values, "source", band))
 
     def main_galaxy(self, values: Values, band: int) -> Light:
-        own = _group(values, "galaxy", band)
+        own = group(values, "galaxy", band)
         if "sigma" not in own:
             return Sersic(**own)
         # Shape and centre vary smoothly with width, between a few knots.
@@ -93,7 +93,7 @@ class Scene:
     def satellite_light(self, values: Values, band: int) -> Sersic:
         dx, dy = (values[in_band("offset", band)][i] if band else 0.0 for i in (0, 1))
         x, y = values["satellite_x"] + dx, values["satellite_y"] + dy
-        return Sersic(**_group(values, "satellite_light", band), x=x, y=y)
+        return Sersic(**group(values, "satellite_light", band), x=x, y=y)
 
     def galaxy(self, values: Values, band: int) -> Light:
         """The light of the lens galaxy and its satellites."""
@@ -102,7 +102,7 @@ class Scene:
 
     def quasars(self, values: Values, band: int) -> PointSources | None:
         """Vectors quasar_x, _y and _flux."""
-        own = _group(values, "quasar", band)
+        own = group(values, "quasar", band)
         return PointSources(**own) if own else None
 
     def foreground(self, values: Values, band: int) -> Light:
@@ -114,13 +114,13 @@ class Scene:
 
     def noise(self, values: Values, band: int) -> dict[str, Value]:
         """Keywords for `ImageNoise`, from noise_scale, noise_sigma_a and noise_sigma_b."""
-        keywords = _group(values, "noise", band)
-        if psf := _group(values, "psf", band):
+        keywords = group(values, "noise", band)
+        if psf := group(values, "psf", band):
             keywords["extra_variance"] = psf["error"] ** 2 * psf["variance"]
         return keywords
 
 
-def _group(values: Values, prefix: str, band: int) -> dict[str, Value]:
+def group(values: Values, prefix: str, band: int) -> dict[str, Value]:
     """One band's parameters that start with a prefix, under their short names."""
     names = {name.partition("_band")[0] for name in values if name.startswith(f"{prefix}_")}
     return {

@@ -16,7 +16,7 @@ from pymc_lens.pipeline.scene import Scene
 from pymc_lens.pipeline.start_band import BandFit
 from pymc_lens.pipeline.start_fit import Draft
 from pymc_lens.pipeline.start_joint import finished
-from pymc_lens.pipeline.start_lens import Trial, contest, starts
+from pymc_lens.pipeline.start_lens import Contest, Trial
 from pymc_lens.pipeline.start_light import Survey, survey
 from pymc_lens.pipeline.start_noise import noise_curvature
 from pymc_lens.pipeline.start_source import count
@@ -92,10 +92,11 @@ def _start_at(bands: Sequence[Imaging], centre: Point, options: Options, step: C
     surveys = _surveys(bands, centre, options)
     step(note="scanning lenses")
     rng = np.random.default_rng(options.seed)
-    tables = [starts(each, options.radius, rng) for each in surveys]
+    contests = [Contest(each) for each in surveys]
+    tables = [contest.starts(options.radius, rng) for contest in contests]
     leader = int(np.argmax([table[0, -1] for table in tables]))
     step(note="comparing lenses")
-    trials = contest(surveys[leader], tables[leader])
+    trials = contests[leader].run(tables[leader])
     step(note="fitting the source")
     return start_from(surveys, leader, trials, options, step)
 
@@ -170,10 +171,10 @@ def _positions(draft: Draft) -> Positions | None:
 
 def _choices(fit: BandFit) -> dict[str, Any]:
     data = fit.draft.data
-    inside = data.grid.distance_from(0, 0) <= fit.radius
+    inside = fit.plain.grid.distance_from(0, 0) <= fit.radius
     return {
         "name": data.name,
-        "galaxy": [float(value) for value in fit.survey.origin],
+        "galaxy": [float(value) for value in fit.origin],
         "radius": float(fit.radius),
         "pixels": int(np.count_nonzero(~data.mask)),
         "neighbour_pixels": int(np.count_nonzero(data.mask & ~fit.plain.mask)),

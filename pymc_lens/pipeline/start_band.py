@@ -10,9 +10,17 @@ from pymc_lens.imaging.correlation import measure_correlation
 from pymc_lens.numerics.arrays import Array
 from pymc_lens.pipeline import start_source as source
 from pymc_lens.pipeline.options import Options
-from pymc_lens.pipeline.priors import Prior
+from pymc_lens.pipeline.priors import Prior, lens_priors
 from pymc_lens.pipeline.start_fit import Draft
-from pymc_lens.pipeline.start_light import Survey, excess, flexible_galaxy, landmarks, tolerant
+from pymc_lens.pipeline.start_light import (
+    Survey,
+    excess,
+    flexible_galaxy,
+    landmarks,
+    recentred,
+    tolerant,
+)
+from pymc_lens.pipeline.start_noise import with_fitted_noise, with_noise_priors
 from pymc_lens.prepare import region
 from pymc_lens.prepare.background import working_noise
 from pymc_lens.prepare.masks import neighbours
@@ -28,7 +36,9 @@ class BandFit:
         self, survey: Survey, rough: Draft, free: tuple[str, ...], options: Options
     ) -> None:
         self.survey, self.free, self.options = survey, free, options
-        lensing = {n: p for n, p in rough.scene.priors.items() if n not in survey.draft.values}
+        rough = source.without_strays(rough) if source.count(rough) else rough
+        lensing = {n: p for n, p in rough.scene.priors.items() if n.startswith("source")}
+        lensing |= lens_priors("epl", rough.radius)
         wide = survey.draft.having(lensing, {name: rough.values[name] for name in lensing})
         wide = wide.replace(focus=rough.focus)
         wide = source.with_core(wide if source.count(wide) else self._first_source(wide))
@@ -53,18 +63,26 @@ class BandFit:
     def run(self) -> Draft:
         most = self.options.sersics
         self._choose_rays()
-        self._refit(*_FOREGROUND, steps=6)
+        self._refit(steps=6)
         self._refine_psf()
         self._grow(most - 2)
-        self._refit(*_FOREGROUND, steps=4)
+        self._refit(steps=4)
+        self._mask_again()
+        self._refit(steps=2)
+        self._refine_psf()
+        self._grow(most - 1)
+        self._choose_rays()
+        self._refit(steps=4)
         self._mask_again()
         self._refine_psf()
+        # The model is now good enough to be held to the real noise.
+        strict = with_fitted_noise(with_noise_priors(self.draft)).noise
+        self.draft = self.draft.replace(noise=strict).optimised("source", *self.free, steps=4)
         self._grow(most)
-        self._choose_rays()
-        self._refit(*_FOREGROUND, steps=6)
-        self._refine_psf()
         self.draft = source.pruned(self.draft, most).optimised()
         self._measure_correlation()
+        self.draft, shift = recentred(self.draft)
+        self.origin = np.add(self.survey.origin, shift)
         return self.draft
 
     def _first_source(self, wide: Draft) -> Draft:
@@ -87,13 +105,12 @@ class BandFit:
         variance += (0.2 * excess(draft.data, left, self.noise)) ** 2
         self.draft = draft.replace(noise=(np.sqrt(variance),))
 
-    def _refit(self, *also: str, steps: int) -> None:
+    def _refit(self, steps: int) -> None:
         self._reweigh()
-        self.draft = self.draft.optimised("source", *self.free, *also, steps=steps)
+        self.draft = self.draft.optimised("source", *self.free, *_FOREGROUND, steps=steps)
 
     def _grow(self, most: int) -> None:
         """Add Sersics for as long as each earns its place."""
-        self._reweigh()
         draft = source.pruned(self.draft).optimised("source", *self.free, steps=1)
         for _ in range(most - source.count(draft)):
             larger, promise = source.with_component(draft)
@@ -123,6 +140,7 @@ class BandFit:
 
     def _mask_again(self) -> None:
         """Now that the lens is known well, what it explains comes out from under the mask."""
+        self.draft = source.without_strays(self.draft)
         self.neighbours = self._neighbours(*self._wide_view())
         self._change(mask=self.plain.mask | self.neighbours[self.box])
 

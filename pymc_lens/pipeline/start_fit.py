@@ -81,7 +81,7 @@ class Draft:
     def image(self, *kinds: str, band: int = 0) -> Array:
         """The model image, or the part of it that some kinds of term make."""
         parts = [v for kind, v in self.images[band].items() if kind in kinds or not kinds]
-        return sum(parts, np.zeros(self.noise[band].shape))
+        return sum(parts, np.zeros(self.scene.bands[band].grid.shape))
 
     def left(self, band: int = 0) -> Array:
         """The residuals, which are zero under the mask."""

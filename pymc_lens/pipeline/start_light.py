@@ -54,14 +54,21 @@ def survey(data: Imaging, centre: Point, options: Options, images: Array | None 
     # Arcs and neighbours only ever add light, so pixels well above the model count for little.
     model = sky + np.interp(distance, radii, profile) + draft.image("quasar")
     cores = landmarks(draft, 1.5, 1.5)
-    for prefixes in [(), *[("galaxy", "quasar", "satellite_light")] * 4]:
+    shapes = ("galaxy_e", "quasar", "satellite_light")
+    for free in ((), shapes, shapes, "centre", shapes, shapes):
         extra = excess(data, data.image - model, noise) * ~cores
-        floor = np.hypot(tolerant(draft, noise), 0.02 * (model - sky))
-        draft = draft.replace(noise=(np.hypot(floor, 3 * extra),)).optimised(*prefixes, steps=2)
+        allowed = np.hypot(np.hypot(tolerant(draft, noise), 0.02 * (model - sky)), 3 * extra)
+        if free == "centre":  # from the core alone, since arcs would pull the outskirts aside
+            core = allowed * (1 + (distance / scale / data.psf.fwhm / 2) ** 6)
+            draft, free = (
+                draft.replace(noise=(core,)).optimised("galaxy_x", "galaxy_y", steps=4),
+                (),
+            )
+        draft = draft.replace(noise=(allowed,)).optimised(*free, steps=2)
         model = draft.image()
     noise = working_noise(data, draft.left())
-    x, y = float(draft.values["galaxy_x"][0]), float(draft.values["galaxy_y"][0])
-    return Survey(_recentred(draft, x, y), noise, (centre[0] + x, centre[1] + y))
+    draft, (x, y) = recentred(draft)
+    return Survey(draft, noise, (centre[0] + x, centre[1] + y))
 
 
 def excess(data: Imaging, left: Array, noise: Array) -> Array:
@@ -192,10 +199,15 @@ def _with_quasars(draft: Draft, images: Array) -> Draft:
     return draft.having(priors | {"quasar_flux": Prior(flux, 2 * flux + draft.noise[0].min())})
 
 
-def _recentred(draft: Draft, x: float, y: float) -> Draft:
+def recentred(draft: Draft) -> tuple[Draft, Point]:
+    """With the origin moved to the galaxy's core, and how far it moved."""
+    x, y = float(draft.values["galaxy_x"][0]), float(draft.values["galaxy_y"][0])
     priors, values = {}, {}
     for name, prior in draft.scene.priors.items():
         if (shift := {"_x": x, "_y": y}.get(name[-2:])) is not None:
             values[name] = draft.values[name] - shift
-            priors[name] = Prior(values[name], prior.width)
-    return draft.on(draft.data.recentred(x, y), draft.noise[0]).having(priors, values)
+            if not name.startswith(("galaxy", "centre")):  # whose priors stay on the origin
+                priors[name] = Prior(prior.centre - shift, prior.width)
+    focus = None if draft.focus is None else draft.focus - [[x], [y]]
+    draft = draft.on(draft.data.recentred(x, y), draft.noise[0]).replace(focus=focus)
+    return draft.having(priors, values), (x, y)

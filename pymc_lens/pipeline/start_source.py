@@ -6,6 +6,7 @@ from pymc_lens.inference.search_source import best_blob
 from pymc_lens.numerics.arrays import Array
 from pymc_lens.pipeline.priors import Prior
 from pymc_lens.pipeline.start_fit import Draft
+from pymc_lens.pipeline.start_terms import terms
 
 #: The fall in chi-squared that earns a component its seven parameters.
 WORTHWHILE = 40.0
@@ -19,14 +20,17 @@ def with_component(draft: Draft) -> tuple[Draft, float]:
     """One more Sersic where the residuals call for it, and a first guess of the gain."""
     data, lens, radius, first = draft.data, draft.lens, draft.radius, not count(draft)
     used, scale = ~data.mask, data.grid.pixel_scale
-    pixels = np.array([*data.grid.coordinates(), draft.left(), draft.noise[0] ** -2])[:, used]
+    left = draft.left() + first * draft.image("blob")
+    pixels = np.array([*data.grid.coordinates(), left, draft.noise[0] ** -2])[:, used]
     x, y, sigma, gain = best_blob(
         lens, radius, pixels, 0.5 * scale, None if first else _host(draft)
     )
     if first and draft.focus is not None:
         x, y = np.mean(lens.trace(*draft.focus), axis=1)
         sigma = max(sigma, 0.08 * radius)
-    brightest = max(np.abs(draft.left()).max(), draft.noise[0].min()) / data.grid.pixel_area
+    brightest = (
+        max(np.abs(left + draft.image("source")).max(), draft.noise[0].min()) / data.grid.pixel_area
+    )
     new = {
         "amplitude": Prior(0.0, 10 * brightest),
         "radius": Prior(1.3 * sigma, 0.7, log=True),
@@ -55,14 +59,25 @@ def with_core(draft: Draft) -> Draft:
 
 def pruned(draft: Draft, most: int | None = None) -> Draft:
     """The `most` strongest components, less any that have faded. One always stays."""
-    strengths = _strengths(draft)
-    keep = np.argsort(-strengths)[: max(np.count_nonzero(strengths > WORTHWHILE / 2), 1)][:most]
-    priors = {
-        name: Prior(np.asarray(prior.centre)[keep], np.asarray(prior.width)[keep], prior.log)
-        for name, prior in draft.scene.priors.items()
-        if name.startswith("source_")
-    }
-    return draft.having(priors, {name: draft.values[name][keep] for name in priors})
+    strengths = (_images(draft) ** 2).sum(axis=1)
+    worthy = max(np.count_nonzero(strengths > WORTHWHILE / 2), 1)
+    return _keeping(draft, np.argsort(-strengths)[:worthy][:most])
+
+
+def without_strays(draft: Draft) -> Draft:
+    """Less the components far from the host that show no counter-image: they may be neighbours."""
+    gains, values = _counter_gains(draft), draft.values
+    x, y = _host(draft)
+    apart = np.hypot(values["source_x"] - x, values["source_y"] - y) > 0.35 * draft.radius
+    return _keeping(draft, np.flatnonzero(~apart | (gains > 25)))
+
+
+def main_side(draft: Draft, arcs: Array) -> Array:
+    """Of the unmasked pixels, those in the 140° of azimuth that hold most of `arcs`."""
+    x, y = draft.data.grid.coordinates()
+    angle = np.arctan2(y, x)[~draft.data.mask]
+    sectors = np.cos(angle - np.arange(16)[:, None] * np.pi / 8) > np.cos(np.radians(70))
+    return sectors[(sectors @ arcs**2).argmax()]
 
 
 def for_sampling(draft: Draft) -> Draft:
@@ -81,13 +96,31 @@ def for_sampling(draft: Draft) -> Draft:
     return draft.having(priors, {"source_amplitude": amplitude})
 
 
-def _strengths(draft: Draft) -> Array:
-    """The chi-squared of each component's own image."""
-    source, lens, data = draft.scene.sersic_source(draft.values, 0), draft.lens, draft.data
-    images = np.array([data.render(lens(part)) / draft.noise[0] for part in source.components])
-    return (images[:, ~data.mask] ** 2).sum(axis=1)
+def _keeping(draft: Draft, keep: Array) -> Draft:
+    priors = {
+        name: Prior(np.asarray(prior.centre)[keep], np.asarray(prior.width)[keep], prior.log)
+        for name, prior in draft.scene.priors.items()
+        if name.startswith("source_")
+    }
+    return draft.having(priors, {name: draft.values[name][keep] for name in priors})
+
+
+def _images(draft: Draft) -> Array:
+    """Each component's unmasked pixels, over their noise."""
+    *_, term = terms(draft.scene, 0)
+    images = [
+        a * term.component(draft.values, k) for k, a in enumerate(draft.values[term.amplitude])
+    ]
+    return (np.array(images) / draft.noise[0])[:, ~draft.data.mask]
+
+
+def _counter_gains(draft: Draft) -> Array:
+    """The fall in chi-squared from each component's light away from its main image."""
+    left = (draft.left() / draft.noise[0])[~draft.data.mask]
+    far = np.array([image * ~main_side(draft, image) for image in _images(draft)])
+    return (far * (far + 2 * left)).sum(axis=1)
 
 
 def _host(draft: Draft) -> tuple[float, float]:
-    k = _strengths(draft).argmax()
+    k = _counter_gains(draft).argmax()
     return float(draft.values["source_x"][k]), float(draft.values["source_y"][k])

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from pymc_lens.light.sersic import Sersic
 from pymc_lens.numerics.arrays import Array
-from pymc_lens.pipeline.scene import Scene, in_band
+from pymc_lens.pipeline.scene import Scene, group, in_band
 
 type Numbers = dict[str, Array]
 
@@ -54,7 +55,13 @@ def terms(scene: Scene, band: int) -> Iterator[Term]:
     amplitude, rest = of("galaxy", "amplitude")
     sigma, knots = in_band("galaxy_sigma", band), in_band("galaxy_knots", band)
     own = (sigma, knots) if sigma in rest else tuple(rest)
-    yield Term("galaxy", amplitude, own, _without(rest, own), partial(unlensed, scene.main_galaxy))
+    if rest:
+        draw = partial(unlensed, scene.main_galaxy)
+        yield Term("galaxy", amplitude, own, _without(rest, own), draw)
+
+    amplitude, rest = of("blob", "amplitude")
+    if rest:
+        yield Term("blob", amplitude, tuple(rest), (), partial(unlensed, _blobs))
 
     if scene.satellites:
         amplitude, rest = of("satellite_light", "amplitude")
@@ -87,6 +94,11 @@ class _Arcs:
             self.traced = {key: self.scene.lens(values).trace(rays.x - dx, rays.y - dy)}
         source = self.scene.sersic_source(values, self.band)
         return renderer.blur(rays.average(source.brightness(*self.traced[key])))
+
+
+def _blobs(values: Numbers, band: int) -> Sersic:
+    """Unlensed galaxies, which only the search models."""
+    return Sersic(**group(values, "blob", band))
 
 
 def _without(names: list[str], others: Collection[str]) -> tuple[str, ...]:

@@ -58,7 +58,7 @@ def neighbours(
         x, y = data.grid.to_sky(column, row)
         near = data.grid.distance_from(x, y)
         if distance[at] < 2.0:
-            ratio, error = _counter_images(data, lens, (x, y), left + arcs, noise)
+            ratio, error = _counter_images(data, lens, (x, y), left, noise)
             absent = ratio + 2 * error < 0.5
             unproven = ratio < 3 * error and abs(distance[at] - 1) > 0.4
             if not (absent or unproven and lensed[at] < 0.5 * blobs[at]):
