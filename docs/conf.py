@@ -1,4 +1,8 @@
+import logging
 from importlib import metadata
+
+# Or the theme would turn on every library's informational messages.
+logging.basicConfig(level=logging.WARNING)
 
 project = "pymc-lens"
 release = metadata.version("pymc-lens")

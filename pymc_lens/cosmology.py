@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 from astropy import constants, units
 from astropy.cosmology import FLRW, FlatLambdaCDM, Planck18
@@ -81,6 +82,6 @@ class Distances:
         return 1000 * self.source * ARCSEC
 
 
-def delay_in_days[T](time_delay_distance: T) -> T:
+def delay_in_days(time_delay_distance: Any) -> Any:
     """Days per square arcsecond of Fermat potential, for a number or an expression in Mpc."""
-    return time_delay_distance * (_DAYS_PER_MPC * ARCSEC**2)  # type: ignore[operator]
+    return time_delay_distance * (_DAYS_PER_MPC * ARCSEC**2)

@@ -77,7 +77,7 @@ def run_batch(
                 _connect(scheduler, workers, len(ready)) as client,
                 progress_bar("Lenses", len(ready), progress) as advance,
             ):
-                for outcome in _spread(client, ready, folder.path, overwrite, fit):
+                for outcome in _spread(client, ready, folder.path, overwrite, fit or _fit):
                     done[outcome.folder] = outcome
                     advance(note=f"{sum(o.status != 0 for o in done.values())} not ok")
         batch = Batch(folder.path, tuple(done[job.folder] for job in jobs))
@@ -139,10 +139,7 @@ def _spread(client: Any, jobs: Sequence[Job], *common: Any) -> Iterator[Outcome]
             yield Outcome(job.name, job.folder, 1, message)
 
 
-def _fit_one(job: Job, out: Path, overwrite: bool, fit: Callable | None) -> Outcome:
-    if fit is None:
-        from pymc_lens.pipeline.fit import fit
-
+def _fit_one(job: Job, out: Path, overwrite: bool, fit: Callable) -> Outcome:
     keywords = job.keywords | {"out": out / job.folder, "overwrite": overwrite}
     try:
         if not (out / RECORD).exists():
@@ -156,6 +153,12 @@ def _fit_one(job: Job, out: Path, overwrite: bool, fit: Callable | None) -> Outc
     summary = plain(result.summary)
     notes = dict.fromkeys([*summary.get("problems", []), *summary.get("warnings", [])])
     return Outcome(job.name, job.folder, result.status, " ".join(notes), summary)
+
+
+def _fit(image: str, **keywords: Any) -> Any:
+    from pymc_lens.pipeline.fit import fit  # only workers need PyMC
+
+    return fit(image, **keywords)
 
 
 def _crash(job: Job, error: Exception) -> Outcome:

@@ -26,7 +26,7 @@ class Curve(NamedTuple):
 def critical_curves(lens: Mass, samples: int = 400) -> list[Curve]:
     """Where the magnification diverges: tangential curves, the longest first, then radial ones.
 
-    Each kind is traced on `samples`² points of a field that just holds it.
+    Each kind is traced on a grid that just holds it, with `samples` points a side.
     """
     rays = optics(lens)
     centres = rays.centres @ [1, 1j] if len(rays.centres) else np.zeros(1, complex)
@@ -40,9 +40,9 @@ def critical_curves(lens: Mass, samples: int = 400) -> list[Curve]:
         box = np.concatenate(corners)
         x, y = (np.linspace(side.min(), side.max(), samples) for side in (box.real, box.imag))
         field = _eigenvalue(rays, x + 1j * y[:, None], tangential)
-        for line in sorted(contour_generator(x, y, field).lines(0.0), key=len, reverse=True):
-            if len(line) >= _FEWEST_POINTS:
-                points = np.asarray(line)
+        lines = [np.asarray(line) for line in contour_generator(x, y, field).lines(0.0)]
+        for points in sorted(lines, key=len, reverse=True):
+            if len(points) >= _FEWEST_POINTS:
                 caustic = np.column_stack(rays.trace(*points.T.copy()))
                 curves.append(Curve(points, caustic, tangential))
     return curves

@@ -76,11 +76,10 @@ def choices_figure(maps: FitMaps, band: int = 0) -> Figure:
     panels.name_points(axes[0], maps.quasars, maps.labels, "white", "black")
 
     rays = np.broadcast_to(data.supersampling, grid.shape)
-    most = int(rays.max())
-    steps = colormaps["viridis"].resampled(max(most, 2))
-    image = show(axes[1], rays, grid, cmap=steps, vmin=0.5, vmax=max(most, 2) + 0.5)
-    caption(axes[1], "Supersampling", image, "rays a side")
-    image.colorbar.set_ticks(values := np.unique(rays), labels=values)  # type: ignore[union-attr]
+    most = max(int(rays.max()), 2)
+    steps = colormaps["viridis"].resampled(most).with_extremes(under=_MASKED)  # no rays at all
+    image = show(axes[1], rays, grid, cmap=steps, vmin=0.5, vmax=most + 0.5)
+    caption(axes[1], "Supersampling", image, "rays a side", whole=True)
 
     if one.source is not None:
         plane = one.source.grid
@@ -117,8 +116,8 @@ def positions_figure(maps: FitMaps) -> Figure:
         (left, "Image plane", [*maps.quasars, *(curve.critical for curve in outer)]),
         (right, "Source plane", [*nucleus, *(curve.caustic for curve in outer)]),
     ):
-        rows = np.vstack([maps.galaxy, *points])
-        panels.frame(ax, *rows.T, margin=0.15 * np.ptp(rows, axis=0).max() + 0.01)
+        x, y = np.vstack([np.asarray(part) for part in (maps.galaxy, *points)]).T
+        panels.frame(ax, x, y, 0.15 * max(np.ptp(x), np.ptp(y)) + 0.01)
         caption(ax, title)
     _legend(figure, [])
     return figure

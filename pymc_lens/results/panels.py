@@ -54,11 +54,12 @@ def show(ax: Axes, image: ArrayLike, grid: Grid, **style: Any) -> AxesImage:
         extent=(-0.5, columns - 0.5, -0.5, rows - 0.5),
         transform=to_sky + ax.transData,
         aspect="equal",
-        **{"interpolation": "nearest"} | style,
+        interpolation="nearest",
+        **style,
     )
 
 
-def frame(ax: Axes, x: ArrayLike, y: ArrayLike, margin: float = 0.0) -> None:
+def frame(ax: Axes, x: Array, y: Array, margin: float = 0.0) -> None:
     """Show the square that holds these points, and `margin` arcseconds around them."""
     half = max(np.ptp(x), np.ptp(y)) / 2 + margin
     for set_limits, values in ((ax.set_xlim, x), (ax.set_ylim, y)):
@@ -75,11 +76,14 @@ def stretch(values: Array, noise: float = 0.0, top: float = 99.7, depth: float =
     return FuncNorm((forward, inverse), vmin=low, vmax=high)
 
 
-def caption(ax: Axes, title: str, image: AxesImage | None = None, unit: str = "") -> None:
-    """A title, and under it the colour bar of an image."""
+def caption(
+    ax: Axes, title: str, image: AxesImage | None = None, unit: str = "", whole: bool = False
+) -> None:
+    """A title, and under it the colour bar of an image; `whole` keeps its ticks to integers."""
     ax.text(0, 1.145, title, transform=ax.transAxes, color=INK, size=11, weight="bold")
-    note = {"color": FAINT, "size": 8, "ha": "right", "parse_math": False}
-    ax.text(1, 1.145, unit, transform=ax.transAxes, **note)  # type: ignore[arg-type]
+    ax.text(
+        1, 1.145, unit, transform=ax.transAxes, color=FAINT, size=8, ha="right", parse_math=False
+    )
     if image is None:
         return
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((0, 1.02, 1, 0.03)), location="top")
@@ -88,7 +92,9 @@ def caption(ax: Axes, title: str, image: AxesImage | None = None, unit: str = ""
         even = norm.inverse(np.linspace(0.1, 0.9, 4))
         ticks = [round(tick, -int(np.floor(np.log10((tick - norm.vmin) / 2)))) + 0 for tick in even]
     else:
-        ticks = list(MaxNLocator(5).tick_values(norm.vmin, norm.vmax))
+        ticks = list(
+            MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole).tick_values(*image.get_clim())
+        )
     ticks = [tick for tick in ticks if norm.vmin <= tick <= norm.vmax]
     bar.set_ticks(ticks, labels=[Formatter.fix_minus(f"{tick:g}") for tick in ticks])
     bar.minorticks_off()
@@ -96,11 +102,19 @@ def caption(ax: Axes, title: str, image: AxesImage | None = None, unit: str = ""
     bar.ax.tick_params(labelsize=7, length=2, pad=1, color=FAINT, labelcolor=INK)
 
 
-def draw_curves(ax: Axes, curves: Iterable[Curve], plane: str, **style: Any) -> None:
+def draw_curves(
+    ax: Axes,
+    curves: Iterable[Curve],
+    plane: str,
+    color: str = CYAN,
+    linewidth: float = 0.9,
+    **style: Any,
+) -> None:
     """Draw the "critical" curves or the "caustic" ones; radial curves are dashed."""
     for curve in curves:
-        line = {"color": CYAN, "linewidth": 0.9, "linestyle": "-" if curve.tangential else "--"}
-        ax.plot(*getattr(curve, plane).T, scalex=False, scaley=False, **line | style)
+        dashes = "-" if curve.tangential else "--"
+        (line,) = ax.plot(*getattr(curve, plane).T, dashes, scalex=False, scaley=False, **style)
+        line.set(color=color, linewidth=linewidth)
         style.pop("label", None)
 
 
@@ -109,8 +123,8 @@ def mark(
 ) -> None:
     rows = np.reshape(points, (-1, 2))
     if len(rows):
-        look = {"marker": marker, "color": colour, "markersize": size, "markerfacecolor": "none"}
-        ax.plot(*rows.T, linestyle="", label=label, scalex=False, scaley=False, **look)
+        (line,) = ax.plot(*rows.T, marker, label=label, scalex=False, scaley=False)
+        line.set(color=colour, markersize=size, markerfacecolor="none")
 
 
 def name_points(ax: Axes, points: Iterable, names: Iterable[str], colour: str, halo: str) -> None:

@@ -40,7 +40,7 @@ def with_derived(trace: xr.DataTree) -> xr.DataTree:
     """A copy with the axis ratio, the shear and their angles, from their Cartesian components."""
     trace = trace.copy()
     posterior = trace["posterior"]
-    derived = {}
+    derived: dict[str, Any] = {}
     if "e1" in posterior and "e2" in posterior:
         pair = posterior["e1"], posterior["e2"]
         derived |= {"axis_ratio": axis_ratio(*pair), "position_angle": _east_of_north(*pair)}

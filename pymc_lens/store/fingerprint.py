@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from pymc_lens.imaging.psf import PSF
+from pymc_lens.numerics.grid import Grid
+
 
 def fingerprint(*values: Any) -> str:
-    """Digest arrays, numbers, text and None, and lists, dictionaries and dataclasses of them.
+    """Digest arrays, PSFs, numbers, text and None, in lists, dictionaries and dataclasses.
 
     Values count, and their storage does not: byte order, precision and the order of a
     dictionary make no difference, and 1 equals 1.0. A path stands for its name alone.
@@ -23,7 +26,13 @@ def fingerprint(*values: Any) -> str:
 
 
 def _pieces(value: Any) -> Iterator[bytes]:
-    if dataclasses.is_dataclass(value):
+    # PSFs, grids and sky positions are computed, so their last bits depend on the processor.
+    # Rounding them lets a run resume on another node of a cluster.
+    if isinstance(value, PSF):
+        value = value.fine.round(8), value.oversampling
+    elif isinstance(value, Grid):
+        value = value.shape, value.matrix.round(7), value.origin.round(5)
+    elif dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, np.generic):
         value = value.item()
@@ -42,8 +51,7 @@ def _pieces(value: Any) -> Iterator[bytes]:
     elif isinstance(value, str | os.PathLike):
         yield from (b"text", os.fsencode(value))
     elif isinstance(value, Real):
-        whole = isinstance(value, Integral) or float(value).is_integer()
-        yield repr(int(value) if whole else float(value)).encode()  # type: ignore[call-overload]
+        yield (f"{value:d}" if isinstance(value, Integral) else f"{value + 0.0:.11g}").encode()
     elif value is None:
         yield b"none"
     else:

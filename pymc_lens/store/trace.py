@@ -45,11 +45,11 @@ def load_trace(path: PathLike) -> xr.DataTree:
     return trace
 
 
-def _encode(key: str, value: Any) -> tuple[str, Any]:
+def _encode(key: Any, value: Any) -> tuple[str, Any]:
     if value is None or isinstance(value, bool | np.bool_ | Mapping | list | tuple):
         return key + _JSON, json.dumps(plain(value))
     return key, value
 
 
-def _decode(key: str, value: Any) -> tuple[str, Any]:
+def _decode(key: Any, value: Any) -> tuple[str, Any]:
     return (key.removesuffix(_JSON), json.loads(value)) if key.endswith(_JSON) else (key, value)
