@@ -33,7 +33,7 @@ def fit_figure(maps: FitMaps, band: int = 0) -> Figure:
     if "source" in one.components:
         arcs = one.data.image - one.model + one.components["source"]
         norm = panels.stretch(arcs[~one.data.mask], _noise(one), depth=10)
-        _image(next(free), one, np.where(one.data.mask, np.nan, arcs), norm, "Data less foreground")
+        _image(next(free), one, np.where(one.data.mask, np.nan, arcs), norm, "Arcs in data")
     _residuals(next(free), one)
     if one.whitened is not None:
         _residuals(next(free), one, whitened=True)
@@ -48,7 +48,7 @@ def source_figure(maps: FitMaps, band: int = 0) -> Figure:
     _source_mean(left, maps, one)
     norm = Normalize(0, factor * source.sd.max() or 1)
     image = show(middle, factor * source.sd, source.grid, cmap=_LIGHT, norm=norm)
-    caption(middle, "Standard deviation", image, _short(unit))
+    caption(middle, "Uncertainty, sd", image, _short(unit))
     image = show(right, source.detection, source.grid, cmap="bone", vmin=0, vmax=1)
     caption(right, "Detection", image, f"P(brightness > {factor * source.threshold:.2g})")
     _source_plane(middle, maps, source)
@@ -66,7 +66,7 @@ def choices_figure(maps: FitMaps, band: int = 0) -> Figure:
         show(ax, data.image, grid, cmap="gray", norm=norm)
         ax.set_facecolor("black")
 
-    caption(axes[0], "Mask and objects", axes[0].images[0], _short(data.unit))
+    caption(axes[0], "Mask, objects", axes[0].images[0], _short(data.unit))
     for flags, colour, alpha in ((data.mask & ~data.bad, BLUE, 0.45), (data.bad, RED, 1.0)):
         veil = np.where(flags, 1.0, np.nan)
         show(axes[0], veil, grid, cmap=ListedColormap([colour]), alpha=alpha)
