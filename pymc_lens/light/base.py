@@ -5,6 +5,7 @@ from typing import Self
 
 from pymc_lens.light.rays import Rays
 from pymc_lens.numerics.arrays import Value
+from pymc_lens.numerics.at_once import wrap_methods
 from pymc_lens.numerics.profile import Profile
 
 
@@ -14,6 +15,10 @@ class Light(Profile):
     A profile of your own is a subclass that defines `brightness` as a PyTensor expression.
     Profiles add with `+`.
     """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        wrap_methods(cls, "brightness")
 
     def brightness(self, x: Value, y: Value) -> Value:
         raise NotImplementedError(f"{type(self).__name__} has no brightness at a point")

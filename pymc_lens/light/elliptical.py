@@ -12,13 +12,16 @@ import numpy as np
 
 from pymc_lens.light.base import Light
 from pymc_lens.numerics.arrays import Array, Value, namespace, table
+from pymc_lens.numerics.blocks import BLOCK, ray_count
 from pymc_lens.numerics.ellipse import circularise, circularise_pullback, stretch
-from pymc_lens.numerics.jit import inline
+from pymc_lens.numerics.jit import inline, jit
 
 #: Light fainter than exp(-FAINT) times a component's amplitude is left out.
-FAINT = 32.0
+FAINT = 28.0
+_CHUNK = 16  # rays that are kept or left out together
 
 type Frame = tuple[float, float, float, float, float]
+type Box = tuple[float, float, float, float]
 
 
 @inline
@@ -30,22 +33,72 @@ def frame_of(row: Array) -> Frame:
 
 
 @inline
-def squared_radii(frame: Frame, x: Array, y: Array, reach2: float, rho2: Array) -> bool:
-    """Fill in ρ² for a block of rays, and say whether any is within reach, or is NaN."""
+def scaled_radius2(frame: Frame, x: float, y: float) -> float:
     a, b, c, x0, y0 = frame
-    beyond = 0
-    for i in range(x.size):
-        u, v = stretch(a, b, c, x[i] - x0, y[i] - y0)
-        rho2[i] = u * u + v * v
-        beyond += u * u + v * v > reach2
-    return beyond < x.size
+    u, v = stretch(a, b, c, x - x0, y - y0)
+    return u * u + v * v
+
+
+@inline
+def _box(x: Array, y: Array, start: int, stop: int) -> Box:
+    """The centre and half-sides of a box around some rays; NaN if any of them is."""
+    left, right, bottom, top, total = x[start], x[start], y[start], y[start], 0.0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        left, right = x[i] if x[i] < left else left, x[i] if x[i] > right else right
+        bottom, top = y[i] if y[i] < bottom else bottom, y[i] if y[i] > top else top
+        total += x[i] + y[i]
+    return (
+        (left + right) / 2 + 0 * total,
+        (bottom + top) / 2,
+        (right - left) / 2,
+        (top - bottom) / 2,
+    )
+
+
+@inline
+def _beyond(frame: Frame, box: Box, reach2: float) -> bool:
+    (a, b, c, x0, y0), (x, y, wide, tall) = frame, box
+    u, v = stretch(a, b, c, x - x0, y - y0)
+    margin_u, margin_v = stretch(a, abs(b), c, wide, tall)
+    u, v = abs(u) - margin_u, abs(v) - margin_v
+    return (u * u) * (u > 0) + (v * v) * (v > 0) > reach2
+
+
+@jit
+def live_runs(table: Array, reach2: Array, x: Array, y: Array) -> Array:
+    """Rows of (component, start, stop) that cover every ray within a component's reach in ρ².
+
+    All components finish one block before the next begins, while its rays are in the cache.
+    """
+    frames = [frame_of(row) for row in table]
+    runs, count = np.empty((len(table) * (ray_count(x, y) // _CHUNK // 2 + 1), 3), np.int64), 0
+    boxes = np.empty((BLOCK // _CHUNK, 4))
+    for block in range(0, x.size, BLOCK):
+        boxes[:, 2] = -1.0  # Not measured until it is needed.
+        for k, frame in enumerate(frames):
+            running = False
+            for chunk, start in enumerate(range(block, min(block + BLOCK, x.size), _CHUNK)):
+                stop = min(start + _CHUNK, x.size)
+                if scaled_radius2(frame, x[start], y[start]) > reach2[k]:
+                    if boxes[chunk, 2] < 0:
+                        for side, value in enumerate(_box(x, y, start, stop)):
+                            boxes[chunk, side] = value
+                    box = boxes[chunk, 0], boxes[chunk, 1], boxes[chunk, 2], boxes[chunk, 3]
+                    if _beyond(frame, box, reach2[k]):
+                        running = False
+                        continue
+                if not running:
+                    runs[count, 0], runs[count, 1] = k, start
+                    count, running = count + 1, True
+                runs[count - 1, 2] = stop
+    return runs[:count]
 
 
 @inline
 def radii_pullback(
     frame: Frame, x: Array, y: Array, d_rho2: Array, d_x: Array, d_y: Array, moments: Array
 ) -> None:
-    """Add a block's gradient to its rays', and its moments to those that `frame_pullback` takes."""
+    """Add a run's gradient to its rays', and its moments to those that `frame_pullback` takes."""
     a, b, c, x0, y0 = frame
     xx, xy, yy = 2 * (a * a + b * b), 2 * b * (a + c), 2 * (b * b + c * c)
     m_x = m_y = m_xx = m_xy = m_yy = 0.0

@@ -9,49 +9,57 @@ from pymc_lens.light.elliptical import (
     Elliptical,
     frame_of,
     frame_pullback,
+    live_runs,
     radii_pullback,
-    squared_radii,
+    scaled_radius2,
 )
 from pymc_lens.numerics.arrays import Array, Value, on_points
-from pymc_lens.numerics.blocks import BLOCK, ray_count
+from pymc_lens.numerics.blocks import BLOCK
 from pymc_lens.numerics.ellipse import shape
 from pymc_lens.numerics.op import Kernel
-from pymc_lens.numerics.vector_math import exp
+from pymc_lens.numerics.vector_math import LN2, exp2
 
 
-def _shine(table: Array, x: Array, y: Array) -> tuple[Array]:
-    light, rho2 = np.zeros(ray_count(x, y)), np.empty(BLOCK)
-    for row in table:
-        amplitude, frame = row[0], frame_of(row)
-        for start in range(0, x.size, BLOCK):
-            rays = slice(start, start + BLOCK)
-            if squared_radii(frame, x[rays], y[rays], 2 * FAINT, rho2):
-                out = light[rays]
-                for i in range(out.size):
-                    out[i] += amplitude * exp(-rho2[i] / 2)
-    return (light,)
+def _shine(table: Array, x: Array, y: Array) -> tuple[Array, Array, Array]:
+    frames = [frame_of(row) for row in table]
+    runs = live_runs(table, np.full(len(table), 2 * FAINT), x, y)
+    total, tape, at = np.zeros(x.size), np.empty((runs[:, 2] - runs[:, 1]).sum()), 0
+    for k, start, stop in runs:
+        amplitude, frame, xs, ys = table[k, 0], frames[k], x[start:stop], y[start:stop]
+        out, light = total[start:stop], tape[at : at + xs.size]
+        for i in range(xs.size):
+            power = scaled_radius2(frame, xs[i], ys[i]) * (-0.5 / LN2)
+            light[i] = -800.0 if power < -800.0 else power
+        for i in range(xs.size):
+            light[i] = exp2(light[i])
+        for i in range(xs.size):
+            out[i] += amplitude * light[i]
+        at += xs.size
+    return total, runs, tape
 
 
-def _pullback(table: Array, x: Array, y: Array, weight: Array) -> tuple[Array, Array, Array]:
+def _pullback(
+    table: Array, x: Array, y: Array, runs: Array, tape: Array, weight: Array
+) -> tuple[Array, Array, Array]:
+    frames = [frame_of(row) for row in table]
     d_table, d_x, d_y = np.zeros(table.shape), np.zeros(x.size), np.zeros(x.size)
-    rho2, d_rho2 = np.empty(BLOCK), np.empty(BLOCK)
+    moments, d_rho2, at = np.zeros((len(table), 5)), np.empty(BLOCK), 0
+    for k, start, stop in runs:
+        amplitude, xs, ys = table[k, 0], x[start:stop], y[start:stop]
+        weights, light, d_amplitude = weight[start:stop], tape[at : at + xs.size], 0.0
+        for i in range(xs.size):
+            share = weights[i] * light[i]
+            d_amplitude += share
+            d_rho2[i] = -amplitude / 2 * share
+        d_table[k, 0] += d_amplitude
+        radii_pullback(frames[k], xs, ys, d_rho2, d_x[start:stop], d_y[start:stop], moments[k])
+        at += xs.size
     for k, row in enumerate(table):
-        amplitude, frame, moments, d_amplitude = row[0], frame_of(row), np.zeros(5), 0.0
-        for start in range(0, x.size, BLOCK):
-            rays = slice(start, start + BLOCK)
-            if squared_radii(frame, x[rays], y[rays], 2 * FAINT, rho2):
-                weights = weight[rays]
-                for i in range(weights.size):
-                    share = weights[i] * exp(-rho2[i] / 2)
-                    d_amplitude += share
-                    d_rho2[i] = -amplitude / 2 * share
-                radii_pullback(frame, x[rays], y[rays], d_rho2, d_x[rays], d_y[rays], moments)
-        d_table[k, 0] = d_amplitude
-        frame_pullback(row, moments, d_table[k])
+        frame_pullback(row, moments[k], d_table[k])
     return d_table, d_x, d_y
 
 
-shine = Kernel(_shine, _pullback, inputs="f2 f1 f1", outputs="f1")
+shine = Kernel(_shine, _pullback, inputs="f2 f1 f1", outputs="f1", saved="i2 f1")
 
 
 class MultiGaussian(Elliptical):

@@ -9,33 +9,44 @@ from pymc_lens.numerics.arrays import Array, Value, is_symbolic
 from pymc_lens.numerics.grid import Grid
 from pymc_lens.numerics.op import Kernel
 
+# Unsigned indices spare Numba a test for negative ones at every ray.
+_ONE, _TWO, _THREE = np.uint64(1), np.uint64(2), np.uint64(3)
+
 
 def _average(values: Array, counts: Array) -> tuple[Array]:
     image = np.zeros(counts.shape)
-    flat, start = image.ravel(), 0
-    for pixel, side in enumerate(counts.ravel()):
-        if side == 1:
+    flat, sides, start = image.ravel(), counts.ravel(), np.uint64(0)
+    for pixel in range(sides.size):
+        rays = np.uint64(sides[pixel] * sides[pixel])
+        if rays == 1:
             flat[pixel] = values[start]
-        elif side > 1:
+        elif rays == 4:
+            pair = values[start] + values[start + _ONE]
+            flat[pixel] = (pair + values[start + _TWO] + values[start + _THREE]) / 4
+        elif rays:
             total = 0.0
-            for ray in range(start, start + side * side):
+            for ray in range(start, start + rays):
                 total += values[ray]
-            flat[pixel] = total / (side * side)
-        start += side * side
+            flat[pixel] = total / rays
+        start += rays
     return (image,)
 
 
 def _spread(values: Array, counts: Array, weight: Array) -> tuple[Array]:
     gradient = np.empty(values.size)
-    flat, start = weight.ravel(), 0
-    for pixel, side in enumerate(counts.ravel()):
-        if side == 1:
+    flat, sides, start = weight.ravel(), counts.ravel(), np.uint64(0)
+    for pixel in range(sides.size):
+        rays = np.uint64(sides[pixel] * sides[pixel])
+        if rays == 1:
             gradient[start] = flat[pixel]
-        elif side > 1:
-            share = flat[pixel] / (side * side)
-            for ray in range(start, start + side * side):
+        elif rays == 4:
+            gradient[start] = gradient[start + _ONE] = share = flat[pixel] / 4
+            gradient[start + _TWO] = gradient[start + _THREE] = share
+        elif rays:
+            share = flat[pixel] / rays
+            for ray in range(start, start + rays):
                 gradient[ray] = share
-        start += side * side
+        start += rays
     return (gradient,)
 
 
@@ -52,6 +63,7 @@ class Rays:
         self.grid = grid
         self.counts: Value = np.ascontiguousarray(counts, dtype=np.int64)
         sides = self.counts.ravel()
+        self._one_each = bool(np.all(sides == 1))
         #: The flat index of each ray's pixel.
         self.pixel = np.repeat(np.arange(sides.size), sides**2)
         side = sides[self.pixel]
@@ -69,7 +81,7 @@ class Rays:
     def symbolic(self) -> "Rays":
         """The same rays in shared variables, which keeps the data out of compiled code."""
         twin = object.__new__(Rays)
-        twin.grid, twin.pixel = self.grid, self.pixel
+        twin.grid, twin.pixel, twin._one_each = self.grid, self.pixel, self._one_each
         for name in ("x", "y", "counts", "first", "affine"):
             value = getattr(self, name)
             setattr(twin, name, value if is_symbolic(value) else pytensor.shared(value))
@@ -77,4 +89,4 @@ class Rays:
 
     def average(self, values: Value) -> Value:
         """The image of each pixel's mean."""
-        return average(values, self.counts)
+        return values.reshape(self.counts.shape) if self._one_each else average(values, self.counts)

@@ -11,94 +11,108 @@ from pymc_lens.light import cusp, half_light
 from pymc_lens.light.elliptical import (
     FAINT,
     Elliptical,
+    Frame,
     frame_of,
     frame_pullback,
+    live_runs,
     radii_pullback,
-    squared_radii,
+    scaled_radius2,
 )
 from pymc_lens.light.rays import Rays
 from pymc_lens.numerics.arrays import Array, Value, as_value, is_symbolic, on_points
-from pymc_lens.numerics.blocks import BLOCK, ray_count
+from pymc_lens.numerics.blocks import BLOCK
 from pymc_lens.numerics.ellipse import CENTRE, shape
 from pymc_lens.numerics.jit import inline, jit
 from pymc_lens.numerics.op import Kernel
-from pymc_lens.numerics.vector_math import exp, log
+from pymc_lens.numerics.vector_math import LN2, exp2, log2
+
+# Rays of a component whose steps are kept for the pullback. Once they outgrow the processor's
+# cache, it is quicker to work them out again.
+_TAPE = 250_000
+
+type Terms = tuple[Frame, float, float, float, float, float]
 
 
 @inline
-def _radial(row: Array, b: float) -> tuple[float, float, float]:
-    """The power of ρ², what the core adds to ρ², and the ρ² beyond which the light is faint."""
-    n, floor = row[6], (row[7] / row[1]) ** 2 + 1e-300
-    return 0.5 / n, floor, (1 + FAINT / b) ** (2 * n)
+def _terms(row: Array) -> Terms:
+    """The frame, bₙ and its derivative, the power of ρ², and the least and most that ρ² may be."""
+    n = row[6] if row[6] > 0 else np.nan
+    b, b_by_n = half_light.solve(n)
+    floor = (row[7] / row[1]) ** 2 + 1e-280 ** min(2 * n, 1.0)
+    return frame_of(row), b, b_by_n, 0.5 / n, floor, (1 + 500 / b) ** (2 * n)
+
+
+@inline
+def _steps(terms: Terms, x: Array, y: Array, tape: Array, at: int) -> tuple[Array, Array, Array]:
+    """log₂ ρ^(1/n), ρ^(1/n) and I / amplitude for a run of rays, written on the tape."""
+    frame, b, _, power, floor, ceiling = terms
+    logs, rise, light = _rows(tape, at, x.size)
+    # In one loop, the chain of dependent operations would leave the processor waiting on itself.
+    for i in range(x.size):
+        rho2 = scaled_radius2(frame, x[i], y[i]) + floor
+        logs[i] = ceiling if rho2 > ceiling else rho2
+    for i in range(x.size):
+        logs[i] = power * log2(logs[i])
+    for i in range(x.size):
+        rise[i] = exp2(logs[i])
+    for i in range(x.size):
+        light[i] = exp2(b / LN2 - b / LN2 * rise[i])
+    return logs, rise, light
+
+
+@inline
+def _rows(tape: Array, at: int, size: int) -> tuple[Array, Array, Array]:
+    return tape[0, at : at + size], tape[1, at : at + size], tape[2, at : at + size]
 
 
 @jit
-def _add_light(row: Array, x: Array, y: Array, light: Array) -> None:
-    b, _ = half_light.solve(row[6])
-    amplitude, frame = row[0], frame_of(row)
-    power, floor, reach2 = _radial(row, b)
-    work = np.empty(BLOCK)
-    for start in range(0, x.size, BLOCK):
-        rays = slice(start, start + BLOCK)
-        if not squared_radii(frame, x[rays], y[rays], reach2, work):
-            continue
-        # One long chain of dependent operations would leave the processor waiting on itself.
-        out = light[rays]
+def _shine(table: Array, x: Array, y: Array) -> tuple[Array, Array, Array]:
+    terms = [_terms(row) for row in table]
+    reach2 = np.array([(1 + FAINT / b) ** (1 / power) for _, b, _, power, _, _ in terms])
+    runs = live_runs(table, reach2, x, y)
+    total, tape, at = np.zeros(x.size), np.empty((3, min(len(table) * x.size, _TAPE) + BLOCK)), 0
+    for k, start, stop in runs:
+        _, _, light = _steps(terms[k], x[start:stop], y[start:stop], tape, at)
+        amplitude, out = table[k, 0], total[start:stop]
         for i in range(out.size):
-            work[i] = power * log(work[i] + floor)
-        for i in range(out.size):
-            work[i] = b - b * exp(work[i])
-        for i in range(out.size):
-            out[i] += amplitude * exp(work[i])
+            out[i] += amplitude * light[i]
+        at += out.size if at + out.size <= _TAPE else 0
+    return total, runs, tape
 
 
 @jit
-def _add_gradient(
-    row: Array, x: Array, y: Array, weight: Array, d_row: Array, d_x: Array, d_y: Array
-) -> None:
-    b, b_by_n = half_light.solve(row[6])
-    amplitude, frame = row[0], frame_of(row)
-    power, floor, reach2 = _radial(row, b)
-    rho2, logs, rise, share = np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK)
-    moments, total, total_rise, total_log, d_floor = np.zeros(5), 0.0, 0.0, 0.0, 0.0
-    for start in range(0, x.size, BLOCK):
-        rays = slice(start, start + BLOCK)
-        if not squared_radii(frame, x[rays], y[rays], reach2, rho2):
-            continue
-        weights = weight[rays]
-        for i in range(weights.size):
-            logs[i] = power * log(rho2[i] + floor)
-        for i in range(weights.size):
-            rise[i] = exp(logs[i])
-        for i in range(weights.size):
-            share[i] = weights[i] * exp(b - b * rise[i])
-        for i in range(weights.size):
-            steep, softened = share[i] * rise[i], rho2[i] + floor
-            d_rho2 = 0.0 if softened < CENTRE else -amplitude * b * power * steep / softened
-            total += share[i]
+def _shine_pullback(
+    table: Array, x: Array, y: Array, runs: Array, tape: Array, weight: Array
+) -> tuple[Array, Array, Array]:
+    terms = [_terms(row) for row in table]
+    d_table, d_x, d_y = np.zeros(table.shape), np.zeros(x.size), np.zeros(x.size)
+    moments, d_rho2, spare, at = np.zeros((len(table), 5)), np.empty(BLOCK), np.empty((3, BLOCK)), 0
+    for k, start, stop in runs:
+        xs, ys, weights = x[start:stop], y[start:stop], weight[start:stop]
+        if at + xs.size <= _TAPE:
+            logs, rise, light = _rows(tape, at, xs.size)
+            at += xs.size
+        else:
+            logs, rise, light = _steps(terms[k], xs, ys, spare, 0)
+        frame, b, b_by_n, power, floor, _ = terms[k]
+        amplitude, radius, n, core = table[k, 0], table[k, 1], table[k, 6], table[k, 7]
+        total = total_rise = total_log = d_floor = 0.0
+        for i in range(xs.size):
+            share, rho2 = weights[i] * light[i], scaled_radius2(frame, xs[i], ys[i]) + floor
+            steep = share * rise[i]
+            by_rho2 = 0.0 if rho2 < CENTRE else -amplitude * b * power * steep / rho2
+            d_rho2[i] = by_rho2
+            total += share
             total_rise += steep
             total_log += steep * logs[i]
-            d_floor += d_rho2
-            rho2[i] = d_rho2
-        radii_pullback(frame, x[rays], y[rays], rho2, d_x[rays], d_y[rays], moments)
-    frame_pullback(row, moments, d_row)
-    d_row[0] += total
-    d_row[1] -= 2 * d_floor * row[7] ** 2 / row[1] ** 3
-    d_row[6] += amplitude * (b_by_n * (total - total_rise) + b * total_log / row[6])
-    d_row[7] += 2 * d_floor * row[7] / row[1] ** 2
-
-
-def _shine(table: Array, x: Array, y: Array) -> tuple[Array]:
-    light = np.zeros(ray_count(x, y))
-    for row in table:
-        _add_light(row, x, y, light)
-    return (light,)
-
-
-def _shine_pullback(table: Array, x: Array, y: Array, weight: Array) -> tuple[Array, Array, Array]:
-    d_table, d_x, d_y = np.zeros(table.shape), np.zeros(x.size), np.zeros(x.size)
+            d_floor += by_rho2
+        radii_pullback(frame, xs, ys, d_rho2, d_x[start:stop], d_y[start:stop], moments[k])
+        d_table[k, 0] += total
+        d_table[k, 1] -= 2 * d_floor * core**2 / radius**3
+        d_table[k, 6] += amplitude * (b_by_n * (total - total_rise) + b * LN2 * total_log / n)
+        d_table[k, 7] += 2 * d_floor * core / radius**2
     for k, row in enumerate(table):
-        _add_gradient(row, x, y, weight, d_table[k], d_x, d_y)
+        frame_pullback(row, moments[k], d_table[k])
     return d_table, d_x, d_y
 
 
@@ -107,10 +121,9 @@ def _mend(
 ) -> tuple[Array]:
     """Pixel means from the rays, with those around each centre put right."""
     image = means.copy()
-    for row in table:
+    for k, row in enumerate(table):
         pixels, nodes, _ = cusp.rule(row[4], row[5], x, y, counts, first, affine)
-        light = np.zeros(nodes.shape[1])
-        _add_light(row, nodes[0], nodes[1], light)
+        light, _, _ = _shine(table[k : k + 1], nodes[0], nodes[1])
         for j, i, start, stop in pixels:
             image[j, i] += (nodes[2, start:stop] * light[start:stop]).sum()
     return (image,)
@@ -129,19 +142,21 @@ def _mend_pullback(
     d_table = np.zeros(table.shape)
     for k, row in enumerate(table):
         pixels, nodes, slopes = cusp.rule(row[4], row[5], x, y, counts, first, affine)
-        size = nodes.shape[1]
-        light, d_x, d_y, d_sum = np.zeros(size), np.zeros(size), np.zeros(size), np.empty(size)
+        d_sum, one, xs, ys = np.empty(nodes.shape[1]), table[k : k + 1], nodes[0], nodes[1]
         for j, i, start, stop in pixels:
             d_sum[start:stop] = weight[j, i]
-        _add_light(row, nodes[0], nodes[1], light)
-        _add_gradient(row, nodes[0], nodes[1], d_sum * nodes[2], d_table[k], d_x, d_y)
+        light, runs, tape = _shine(one, xs, ys)
+        d_one, d_x, d_y = _shine_pullback(one, xs, ys, runs, tape, d_sum * nodes[2])
+        d_table[k] = d_one[0]
         d_x0, d_y0 = cusp.centre_pullback(affine, slopes, d_x, d_y, d_sum * light)
         d_table[k, 4] += d_x0
         d_table[k, 5] += d_y0
     return d_table, weight.copy()
 
 
-shine = Kernel(_shine, _shine_pullback, inputs="f2 f1 f1", outputs="f1")
+shine = Kernel(
+    _shine.py_func, _shine_pullback.py_func, inputs="f2 f1 f1", outputs="f1", saved="i2 f2"
+)
 mend = Kernel(_mend, _mend_pullback, inputs="f2 f2", fixed="f1 f1 i2 i2 f2", outputs="f2")
 
 

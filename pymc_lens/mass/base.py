@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 
 from pymc_lens.light.base import Light
 from pymc_lens.numerics.arrays import Value, as_value, namespace
+from pymc_lens.numerics.at_once import at_once, wrap_methods
 from pymc_lens.numerics.profile import Profile
 
 #: Added to a squared radius, it keeps a Hessian finite at a singular centre.
@@ -21,13 +22,19 @@ class Mass(Profile):
     the light of the lensed source.
     """
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        wrap_methods(cls, "potential", "deflection", "hessian")
+
     def potential(self, x: Value, y: Value) -> Value:
         raise NotImplementedError(f"{type(self).__name__} defines no potential")
 
+    @at_once
     def deflection(self, x: Value, y: Value) -> tuple[Value, Value]:
         x, y = _independent(x, y)
         return _gradient(self.potential(x, y), x, y)
 
+    @at_once
     def hessian(self, x: Value, y: Value) -> tuple[Value, Value, Value]:
         """The potential's second derivatives: xx, xy and yy."""
         x, y = _independent(x, y)
@@ -106,6 +113,18 @@ def uniform(x: Value, y: Value, *values: Value) -> Value:
     points = as_value(x) + as_value(y)
     zeros = namespace(points).zeros_like(points)
     return tuple(zeros + value for value in values)
+
+
+def tangential(strength: Value, dx: Value, dy: Value) -> tuple[Value, Value, Value]:
+    """The Hessian of a potential that grows in proportion to distance: it has no radial part."""
+    return strength * dy * dy, -strength * dx * dy, strength * dx * dx
+
+
+def circular(kappa: Value, mean: Value, dx: Value, dy: Value) -> tuple[Value, Value, Value]:
+    """The Hessian of a round lens, from its convergence and the mean convergence inside."""
+    shear = (mean - kappa) / (dx * dx + dy * dy + SOFTENING)
+    gamma1 = shear * (dy * dy - dx * dx)
+    return kappa + gamma1, -2 * shear * dx * dy, kappa - gamma1
 
 
 def _add(terms: Sequence[tuple]) -> Value:

@@ -16,9 +16,9 @@ from pymc_lens.mass.base import SOFTENING, Mass, offsets
 from pymc_lens.numerics.arrays import Array, Value, is_symbolic, on_points, vector
 from pymc_lens.numerics.blocks import BLOCK, ray_count
 from pymc_lens.numerics.ellipse import (
-    CENTRE,
     circularise,
     circularise_pullback,
+    inverse_square,
     shape,
     squared_radius,
     stretch,
@@ -83,7 +83,7 @@ def _prepare(lens: Array, x: Array, y: Array, w: Array, zeta: Array, radial: Arr
     root = np.sqrt(1 - e1 * e1 - e2 * e2)
     for i in range(x.size):
         u, v = stretch(a, b, c, x[i] - x0, y[i] - y0)
-        inverse = 0.0 if u * u + v * v < CENTRE else 1 / (u * u + v * v)
+        inverse = inverse_square(u, v)
         cos, sin = (u * u - v * v) * inverse, 2 * u * v * inverse
         w[0, i], w[1, i], radial[0, i] = u, v, inverse
         zeta[0, i], zeta[1, i] = -e1 * cos - e2 * sin, e2 * cos - e1 * sin

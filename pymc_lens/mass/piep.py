@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from pymc_lens.mass.base import SOFTENING, Mass, offsets, positive
+from pymc_lens.mass.base import SOFTENING, Mass, offsets, positive, tangential
 from pymc_lens.numerics.arrays import Array, Value, on_points, vector
 from pymc_lens.numerics.blocks import ray_count
 from pymc_lens.numerics.ellipse import (
-    CENTRE,
     circularise,
     circularise_pullback,
+    inverse_square,
     shape,
     squared_radius,
     stretch,
@@ -23,7 +23,7 @@ from pymc_lens.numerics.op import Kernel
 def _direction(a: float, b: float, c: float, dx: float, dy: float) -> tuple[float, float, float]:
     """(u, v) / R and 1 / R, which are zero at the centre."""
     u, v = stretch(a, b, c, dx, dy)
-    inverse = 0.0 if u * u + v * v < CENTRE else 1 / np.sqrt(u * u + v * v)
+    inverse = np.sqrt(inverse_square(u, v))
     return u * inverse, v * inverse, inverse
 
 
@@ -96,5 +96,4 @@ class PIEP(Mass):
     def hessian(self, x: Value, y: Value) -> tuple[Value, Value, Value]:
         dx, dy = offsets(x, y, self.x, self.y)
         radius2 = squared_radius(self.e1, self.e2, dx, dy) + SOFTENING
-        scale = positive(self.b) * radius2**-1.5
-        return scale * dy * dy, -scale * dx * dy, scale * dx * dx
+        return tangential(positive(self.b) * radius2**-1.5, dx, dy)

@@ -3,7 +3,7 @@
 from pymc_lens.numerics.arrays import Array
 from pymc_lens.numerics.jit import inline
 
-BLOCK = 256
+BLOCK = 512
 
 
 @inline

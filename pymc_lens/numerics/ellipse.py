@@ -66,6 +66,12 @@ def stretch(a: Value, b: Value, c: Value, dx: Value, dy: Value) -> tuple[Value, 
     return a * dx + b * dy, b * dx + c * dy
 
 
+@inline
+def inverse_square(u: float, v: float) -> float:
+    """1 / (u² + v²), or zero at the centre, where a ray is not deflected."""
+    return 0.0 if u * u + v * v < CENTRE else 1 / (u * u + v * v)
+
+
 def squared_radius(e1: Value, e2: Value, dx: Value, dy: Value) -> Value:
     """R², outside kernels."""
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -9,9 +9,31 @@ from numba.extending import intrinsic
 
 from pymc_lens.numerics.jit import OPTIONS
 
-_LOG2 = math.log(2.0)
-_ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the low bits.
+LN2 = math.log(2.0)
+_ROUNDER = 1.5 * 2.0**52 + 1023  # Adding it leaves the nearest integer, biased, in the low bits.
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+
+# Chebyshev fits of (2ʳ − 1) / r for |r| ≤ 1/2, and of log₂((1 + s) / (1 − s)) / s as a function
+# of s² for |s| ≤ 3 − 2√2.
+_EXP = (
+    0.6931471805599453,
+    0.2402265069581299,
+    0.055504108664760424,
+    0.009618129159402558,
+    0.0013333558179043112,
+    0.00015403455852453838,
+    1.525268684626772e-05,
+    1.3255224878668817e-06,
+    1.0203121063391729e-07,
+)
+_LOG = (
+    2.885390081777851,
+    0.9617966941122649,
+    0.5770779426603044,
+    0.41220922406110433,
+    0.31990680380701336,
+    0.28288502340748234,
+)
 
 # Reassociation would cancel the rounding trick.
 _exact = numba.njit(**{**OPTIONS, "fastmath": {"contract"}}, forceinline=True)
@@ -32,29 +54,38 @@ _float = _reinterpret(numba.int64, numba.float64)
 
 
 @_exact
+def exp2(x: float) -> float:
+    """2ˣ to 1e-13. The caller keeps x within ±1020. NaN stays NaN."""
+    shifted = x + _ROUNDER
+    r = x - (shifted - _ROUNDER)
+    r2, (c1, c2, c3, c4, c5, c6, c7, c8, c9) = r * r, _EXP
+    even = 1.0 + r2 * (c2 + r2 * (c4 + r2 * (c6 + r2 * c8)))
+    odd = c1 + r2 * (c3 + r2 * (c5 + r2 * (c7 + r2 * c9)))
+    return (even + r * odd) * _float(_bits(shifted) << 52)
+
+
+@_exact
+def log2(x: float) -> float:
+    """log₂(x) to 1e-13, for positive normal x. NaN and infinity give NaN."""
+    offset = _bits(x) + ((1023 << 52) - _SQRT_HALF_BITS)
+    mantissa = _float((offset & 0x000FFFFFFFFFFFFF) + _SQRT_HALF_BITS)
+    exponent = _float(((offset >> 52) & 0xFFF) | 0x4330000000000000)
+    exponent += 0.0 * x - (2.0**52 + 1023.0)
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    z, (c0, c1, c2, c3, c4, c5) = s * s, _LOG
+    z2 = z * z
+    return exponent + s * ((c0 + z * c1) + z2 * ((c2 + z * c3) + z2 * (c4 + z * c5)))
+
+
+@_exact
 def exp(x: float) -> float:
-    """exp(x) to 1e-13, for x held to ±700. NaN stays NaN."""
+    """exp(x) to 2e-13, for x held to ±700. NaN stays NaN."""
     x = -700.0 if x < -700.0 else x
     x = 700.0 if x > 700.0 else x
-    shifted = x * (1.0 / _LOG2) + _ROUNDER
-    r = x - (shifted - _ROUNDER) * _LOG2
-    r2 = r * r
-    r4 = r2 * r2
-    low = (1.0 + r) + r2 * (1 / 2 + r * (1 / 6))
-    middle = (1 / 24 + r * (1 / 120)) + r2 * (1 / 720 + r * (1 / 5040))
-    high = (1 / 40320 + r * (1 / 362880)) + r2 * (1 / 3628800 + r * (1 / 39916800))
-    return (low + r4 * (middle + r4 * high)) * _float((_bits(shifted) + 1023) << 52)
+    return exp2(x * (1.0 / LN2))
 
 
 @_exact
 def log(x: float) -> float:
-    """log(x) to 1e-13, for positive normal x. NaN and infinity give NaN."""
-    offset = (_bits(x) - _SQRT_HALF_BITS) + (1023 << 52)
-    mantissa = _float((offset & 0x000FFFFFFFFFFFFF) + _SQRT_HALF_BITS)
-    exponent = _float(((offset >> 52) & 0x7FF) | 0x4330000000000000) - (2.0**52 + 1023.0)
-    s = (mantissa - 1.0) / (mantissa + 1.0)
-    z = s * s
-    z2 = z * z
-    low = (2.0 + z * (2 / 3)) + z2 * (2 / 5 + z * (2 / 7))
-    high = (2 / 9 + z * (2 / 11)) + z2 * (2 / 13 + z * (2 / 15))
-    return exponent * _LOG2 + s * (low + z2 * z2 * high) + (x - x)
+    """log(x), as for `log2`."""
+    return LN2 * log2(x)
