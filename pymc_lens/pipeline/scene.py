@@ -115,8 +115,12 @@ class Scene:
     def noise(self, values: Values, band: int) -> dict[str, Value]:
         """Keywords for `ImageNoise`, from noise_scale, noise_sigma_a and noise_sigma_b."""
         keywords = group(values, "noise", band)
+        if "pedestal" in keywords:
+            # The sky's noise is in sigma_a or the map already, so sigma_b acts on light above it.
+            keywords["extra_variance"] = -(keywords["sigma_b"] ** 2) * keywords.pop("pedestal")
         if psf := group(values, "psf", band):
-            keywords["extra_variance"] = psf["error"] ** 2 * psf["variance"]
+            extra = psf["error"] ** 2 * psf["variance"]
+            keywords["extra_variance"] = keywords.get("extra_variance", 0.0) + extra
         return keywords
 
 

@@ -91,7 +91,7 @@ def _galaxies(data: Imaging, options: Options) -> list[Point]:
 def _start_at(bands: Sequence[Imaging], centre: Point, options: Options, step: Callable) -> Start:
     surveys = _surveys(bands, centre, options)
     step(note="scanning lenses")
-    rng = np.random.default_rng(options.seed)
+    rng = np.random.default_rng(0)  # so that fits with different seeds sample one posterior
     contests = [Contest(each) for each in surveys]
     tables = [contest.starts(options.radius, rng) for contest in contests]
     leader = int(np.argmax([table[0, -1] for table in tables]))
@@ -136,7 +136,7 @@ def start_from(
             )
             fits[band].run()
     ordered = [fits[band] for band in range(len(surveys))]
-    found = [checks.measures(fit.draft) for fit in ordered]
+    found = [checks.measures(fit.draft) | {"ring_masked": fit.ring_masked} for fit in ordered]
     best = finished([fit.draft for fit in ordered], leader, options)
     step(note="")
     problems = [*checks.of_arcs(best, found)]
@@ -161,12 +161,14 @@ def _positions(draft: Draft) -> Positions | None:
     x, y = (draft.values.get(f"quasar_{axis}", np.zeros(0)) for axis in "xy")
     if len(x) < 2:
         return None
-    # A twentieth of a pixel is about what an imperfect PSF allows, however bright the image.
-    width = draft.data.psf.fwhm * draft.data.grid.pixel_scale / 2.355
-    signal = draft.values["quasar_flux"] * np.linalg.norm(draft.data.psf.kernel)
-    photon_limit = 2 * width * np.median(draft.noise[0]) / np.maximum(signal, 1e-300)
-    sigma = np.hypot(0.05 * draft.data.grid.pixel_scale, np.minimum(photon_limit, width))
-    return Positions(x, y, sigma)
+    data, flux = draft.data, np.maximum(draft.values["quasar_flux"], 1e-300)
+    pixel, fwhm = data.grid.pixel_scale, data.psf.fwhm * data.grid.pixel_scale
+    photons = fwhm * np.median(draft.noise[0]) / (flux * np.linalg.norm(data.psf.kernel))
+    # However bright an image, a core that is saturated or fits badly leaves its centre in doubt.
+    doubt = np.where(data.mask, draft.image("quasar"), np.abs(draft.left()))
+    cores = [data.grid.distance_from(*place) < fwhm for place in zip(x, y, strict=True)]
+    misfit = np.array([doubt[core].sum() for core in cores]) / flux
+    return Positions(x, y, np.minimum(np.hypot(photons, pixel * (0.04 + misfit)), fwhm))
 
 
 def _choices(fit: BandFit) -> dict[str, Any]:

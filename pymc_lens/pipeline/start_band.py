@@ -18,6 +18,7 @@ from pymc_lens.pipeline.start_light import (
     flexible_galaxy,
     landmarks,
     recentred,
+    satellite_priors,
     tolerant,
 )
 from pymc_lens.pipeline.start_noise import with_fitted_noise, with_noise_priors
@@ -38,7 +39,7 @@ class BandFit:
         self.survey, self.free, self.options = survey, free, options
         rough = source.without_strays(rough) if source.count(rough) else rough
         lensing = {n: p for n, p in rough.scene.priors.items() if n.startswith("source")}
-        lensing |= lens_priors("epl", rough.radius)
+        lensing |= lens_priors("epl", rough.radius) | satellite_priors(survey, rough.radius)
         wide = survey.draft.having(lensing, {name: rough.values[name] for name in lensing})
         wide = wide.replace(focus=rough.focus)
         wide = source.with_core(wide if source.count(wide) else self._first_source(wide))
@@ -85,6 +86,12 @@ class BandFit:
         self.origin = np.add(self.survey.origin, shift)
         return self.draft
 
+    @property
+    def ring_masked(self) -> float:
+        """The share of the Einstein ring that lies under neighbours' masks."""
+        ring = np.abs(self.survey.data.grid.distance_from(0, 0) / self.draft.radius - 1) < 0.2
+        return float(self.neighbours[ring].sum() / max(ring.sum(), 1))
+
     def _first_source(self, wide: Draft) -> Draft:
         """For a band that took no part in the search."""
         wide = wide.replace(noise=(tolerant(wide, self.survey.noise, 0.02),))
@@ -125,15 +132,21 @@ class BandFit:
     def _neighbours(self, wide: Draft, left: Array) -> Array:
         if not self.options.auto_mask:
             return np.zeros(left.shape, bool)
-        noise, keep = tolerant(wide, self.survey.noise, 0.05, 0.3), landmarks(wide, 2.0, 3.0)
+        noise, keep = tolerant(wide, self.survey.noise, 0.05, 0.3), landmarks(wide, 3.0, 3.0)
+        # The PSF may lack the diffraction spikes, which fade as the square of the distance.
+        grid, columns = wide.data.grid, (f"quasar_{name}" for name in ("x", "y", "flux"))
+        for x, y, flux in zip(*(wide.values.get(name, ()) for name in columns), strict=True):
+            pixels = grid.distance_from(x, y) / grid.pixel_scale
+            noise = np.hypot(noise, 0.05 * flux / (1 + pixels**2))
         return neighbours(
             wide.data, wide.lens, wide.radius, left, wide.image("source"), noise, keep
         )
 
     def _wide_view(self) -> tuple[Draft, Array]:
-        """The model in the survey's frame, and its residuals: the survey's beyond the circle."""
-        wide = self.draft.on(self.survey.data, self.survey.noise)
-        left = self.survey.draft.left() - wide.image("source")
+        """The model in the survey's frame, and its residuals, with the survey's galaxy outside."""
+        wide = self.draft.on(self.survey.data.replace(psf=self.draft.data.psf), self.survey.noise)
+        outskirts = self.survey.draft.image("sky", "galaxy", "satellite")
+        left = (wide.data.image - outskirts - wide.image("source", "quasar")) * ~wide.data.mask
         inside = ~self.plain.mask
         left[self.box][inside] = (self.plain.image - self.draft.image())[inside]
         return wide, left
@@ -162,9 +175,12 @@ class BandFit:
             return
         x, y, flux = (draft.values[f"quasar_{name}"] for name in ("x", "y", "flux"))
         if self.options.refine_psf:
-            data = self.plain.replace(mask=draft.data.mask)
-            refined = refine_psf(data, x, y, flux, draft.image() - draft.image("quasar"))
-            x, y, flux, variance = refined.x, refined.y, refined.flux, refined.variance(data.grid)
+            # The spikes are best measured on the clean sky beyond the circle.
+            wide, left = self._wide_view()
+            data = self.survey.data.replace(mask=self.survey.data.mask | self.neighbours)
+            refined = refine_psf(data, x, y, flux, data.image - left - wide.image("quasar"))
+            x, y, flux = refined.x, refined.y, refined.flux
+            variance = refined.variance(self.plain.grid)
             self._change(psf=refined.psf)
         else:
             variance = (0.15 * ndimage.gaussian_filter(draft.image("quasar"), 1.0)) ** 2

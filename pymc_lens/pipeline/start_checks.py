@@ -15,6 +15,7 @@ _DETECTION = 100.0  #: the fall in chi-squared that shows arcs, in a search of t
 _COUNTER_IMAGE = 25.0
 _UNEXPLAINED = 0.15
 _CONTRAST = 0.05
+_RING_MASKED = 0.3
 
 
 def measures(draft: Draft) -> dict[str, float]:
@@ -60,6 +61,11 @@ def of_arcs(draft: Draft, found: Sequence[dict[str, float]]) -> Iterator[str]:
         )
     elif not sum(band["counter_image_gain"] for band in found) > _COUNTER_IMAGE:
         yield "Only one image of the source is seen, so it may not be lensed: no counter-image."
+    elif best["ring_masked"] > _RING_MASKED:
+        yield (
+            f"The fit is poor: {best['ring_masked']:.0%} of the Einstein ring is masked as "
+            "neighbours, which may be arcs that this lens fails to explain."
+        )
     elif best["unexplained"] > _UNEXPLAINED:
         yield (
             f"The fit is poor: it leaves {best['unexplained']:.0%} of the structure around the "
@@ -71,12 +77,12 @@ def of_lens(draft: Draft, options: Options) -> Iterator[str]:
     for name in LENS:
         prior, value = draft.scene.priors.get(name), draft.values.get(name)
         if prior is not None and abs(prior.standardise(draft.values[name])) > 4:
-            yield f"The lens is implausible: {name} is {value:.3f}, over 4 sd from its prior's centre."
+            yield f"The lens is implausible: {name} is {value:.3f}, over 4 sd out in its prior."
     x, y = draft.values.get("quasar_x", np.zeros(0)), draft.values.get("quasar_y", np.zeros(0))
     if options.quasar and len(x) < 2:
         yield "No pair or quad of quasar images was found. If there is one, give their positions."
     elif options.quasar and (miss := np.abs(spread(draft.lens, x, y)).max()) > 0.05 * draft.radius:
-        yield f"The lens that fits the arcs brings the quasar's images only to within {miss:.2f} arcsec."
+        yield f"The lens that fits the arcs misses a quasar image by {miss:.2f} arcsec."
 
 
 def of_rivals(draft: Draft, trials: Sequence[Trial]) -> Iterator[str]:

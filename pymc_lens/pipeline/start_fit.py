@@ -57,7 +57,7 @@ class Draft:
         values: Mapping[str, Any] | None = None,
         fixed: Mapping[str, Any] | None = None,
     ) -> "Draft":
-        """With parameters added or changed. A new prior starts at its centre unless given a value."""
+        """With parameters added or changed. A new one starts at its prior's centre by default."""
         priors, held = dict(priors or {}), _arrays(fixed or {})
         centres = _arrays({name: prior.centre for name, prior in priors.items()})
         free = {n: p for n, p in (self.scene.priors | priors).items() if n not in held}

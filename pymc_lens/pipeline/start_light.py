@@ -17,7 +17,7 @@ from pymc_lens.prepare.peaks import find_points, nearest_peak
 from pymc_lens.prepare.region import circle
 
 FIELD = 6.5  #: arcseconds around the galaxy that are searched for arcs
-_NARROWEST = 0.4  #: of the galaxy's Gaussians, in pixels
+_NARROWEST = 0.3  #: of the galaxy's Gaussians, in pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +106,18 @@ def flexible_galaxy(draft: Draft, radius: float) -> Draft:
     return _with_gaussians(draft.without("galaxy"), widths, envelope, 3, shape)
 
 
+def satellite_priors(survey: Survey, radius: float) -> dict[str, Prior]:
+    """Einstein radii that go as the root of luminosity, by the Faber-Jackson relation."""
+    scene, values = survey.draft.scene, survey.draft.values
+    if not scene.satellites:
+        return {}
+    inside = survey.data.grid.distance_from(0, 0) < 2 * radius
+    main = max(survey.draft.image("galaxy")[inside].sum(), survey.noise.min())
+    fluxes = np.array([part.total_flux for part in scene.satellite_light(values, 0).components])
+    share = np.sqrt(np.clip(fluxes / main, 1e-3, 1))
+    return {"satellite_einstein_radius": Prior(radius * share / (1 + share.sum()), 0.5, log=True)}
+
+
 def sersic_galaxy(draft: Draft) -> Draft:
     """Two Sersics, a bulge and an envelope, in place of the Gaussians."""
     old = draft.values
@@ -155,7 +167,7 @@ def _with_satellites(draft: Draft, options: Options) -> Draft:
     if not options.satellites:
         return draft
     data, ones = draft.data, np.ones(len(options.satellites))
-    reach = max(0.15, 2 * data.grid.pixel_scale)
+    reach = max(0.2, 2 * data.grid.pixel_scale)
     x, y = np.transpose([nearest_peak(data, *place, reach) for place in options.satellites])
     light = np.abs(data.image - draft.values["sky"]) + draft.noise[0]
     near = [data.grid.distance_from(*place) for place in zip(x, y, strict=True)]

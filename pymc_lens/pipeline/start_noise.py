@@ -16,7 +16,8 @@ def with_noise_priors(draft: Draft) -> Draft:
     data, left, used = draft.data, draft.left(), ~draft.data.mask
     rms = max(binned_scatter(left, data.mask, 1), 1e-3 * float(draft.noise[0].min()))
     # Photon noise that would double the variance of the brightest pixels.
-    photons = rms / np.sqrt(max(np.quantile(draft.image()[used], 0.98), rms))
+    faintest, bright = np.quantile(draft.image()[used], [0, 0.98])
+    photons = rms / np.sqrt(max(bright - faintest, rms))
     if data.sigma.any():
         typical = np.median(data.sigma[used])
         priors = {"noise_scale": Prior(rms / typical, 0.5, log=True)}
@@ -28,7 +29,7 @@ def with_noise_priors(draft: Draft) -> Draft:
         )
     if "psf_variance" in draft.values:
         priors["psf_error"] = Prior(1.0, 0.5, log=True)
-    return draft.having(priors)
+    return draft.having(priors, fixed={"noise_pedestal": max(faintest - rms, 0.0)})
 
 
 def with_fitted_noise(draft: Draft) -> Draft:
@@ -94,6 +95,7 @@ def _best(draft: Draft, band: int) -> dict[str, Array]:
 
     def cost(z: Array) -> float:
         variance = _variance(draft, draft.values | values(z), flux, band)[used]
+        variance = np.maximum(variance, 1e-6 * unit)
         return (np.sum(left[used] ** 2 / variance + np.log(variance / unit)) + z @ z) / used.sum()
 
     start = np.array([prior.standardise(draft.values[name]) for name, prior in priors.items()])

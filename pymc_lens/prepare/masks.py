@@ -8,7 +8,7 @@ from pymc_lens.light.gaussians import MultiGaussian
 from pymc_lens.mass.base import Mass
 from pymc_lens.numerics.arrays import Array
 from pymc_lens.prepare.background import filled, significance, sky_level, working_noise
-from pymc_lens.prepare.peaks import local_maxima
+from pymc_lens.prepare.peaks import local_maxima, peakedness
 
 _AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], bool)
 
@@ -50,38 +50,43 @@ def neighbours(
     blobs = significance(left / noise, data.mask, width)
     lensed = significance(arcs / noise, data.mask, width)
     distance = data.grid.distance_from(0, 0) / radius
+    # Near the lens, a broad or ridged residual is more likely the model's fault than an object.
+    compact = (2 * width**2 * peakedness(blobs, width) > np.maximum(1.0, 0.04 * blobs)) | (
+        distance > 2
+    )
+    candidates = (blobs > 5.5) & compact & ~keep & (lensed < 1.5 * blobs)
     found = np.zeros(left.shape, bool)
-    for column, row in local_maxima(blobs, (blobs > 5.5) & ~keep & (lensed < 1.5 * blobs), 40):
+    for column, row in local_maxima(blobs, candidates, 40):
         at = round(row), round(column)
         if found[at]:
             continue
         x, y = data.grid.to_sky(column, row)
-        near = data.grid.distance_from(x, y)
         if distance[at] < 2.0:
             ratio, error = _counter_images(data, lens, (x, y), left, noise)
-            absent = ratio + 2 * error < 0.5
+            absent = ratio + 3 * error < 0.4
             unproven = ratio < 3 * error and abs(distance[at] - 1) > 0.4
-            if not (absent or unproven and lensed[at] < 0.5 * blobs[at]):
+            if not (absent or unproven and lensed[at] < 0.2 * blobs[at]):
                 continue
-        # It reaches as far as its light stands out from both the noise and the arcs.
-        own = (blobs > np.maximum(2.0, 0.3 * lensed)) & (blobs <= blobs[at])
-        own &= near <= _extent(blobs, near, data.grid.pixel_scale * width)
+        # It reaches as far as it stands out from the noise, the arcs and its surroundings.
+        near = data.grid.distance_from(x, y) / data.grid.pixel_scale / width
+        reach, floor = _extent(blobs, near)
+        own = (blobs > np.maximum(floor, 0.3 * lensed)) & (blobs <= blobs[at]) & (near <= reach)
         labels = ndimage.label(own)[0]
         if labels[at]:
-            found |= ndimage.binary_dilation(labels == labels[at], iterations=int(width + 1))
+            found |= ndimage.binary_dilation(labels == labels[at], iterations=round(width))
     return found & ~keep & ~data.mask
 
 
-def _extent(blobs: Array, distance: Array, step: float) -> float:
-    """Twice the radius at which a peak's median profile fades into the noise or stops falling."""
+def _extent(blobs: Array, distance: Array) -> tuple[float, float]:
+    """A radius beyond that where a peak fades into the noise or flattens, and its level there."""
     previous = np.inf
     for ring in range(1, 60):
-        pixels = blobs[(distance >= (ring - 1) * step) & (distance < ring * step)]
-        level = np.median(pixels) if pixels.size else 0.0
-        if level < 2.0 or level > 0.97 * previous:
+        pixels = blobs[(distance >= ring - 1) & (distance < ring)]
+        level = float(np.median(pixels)) if pixels.size else 0.0
+        if level < 2.0 or (ring > 2 and level > 0.9 * previous):
             break
         previous = level
-    return 1.6 * ring * step
+    return 1.4 * ring, max(level, 2.0)
 
 
 def _counter_images(

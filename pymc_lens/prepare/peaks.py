@@ -54,13 +54,10 @@ def find_galaxies(data: Imaging, near: tuple[float, float]) -> Array:
 
 
 def find_points(data: Imaging, count: int = 12) -> Array:
-    """Rows of (x, y, flux) for the brightest peaks, with the flux each would have as a point.
-
-    The flux comes from the gentler of a peak's two curvatures, so a ridge of arc has none.
-    """
+    """Rows of (x, y, flux) for the sharpest peaks, with the flux each would have as a point."""
     width = max(data.psf.fwhm / 2.355, 0.9)
-    unit = _curvature(np.pad(data.psf.kernel, 8), width).max()
-    flux = _curvature(filled(data.image, data.mask), width) / unit
+    unit = peakedness(np.pad(data.psf.kernel, 8), width).max()
+    flux = peakedness(filled(data.image, data.mask), width) / unit
     floor = 6 * np.median(working_noise(data)) / np.linalg.norm(data.psf.kernel)
     peaks = local_maxima(flux, flux > floor, count)
     heights = flux[*np.rint(peaks.T[::-1]).astype(int)]
@@ -69,12 +66,13 @@ def find_points(data: Imaging, count: int = 12) -> Array:
 
 def nearest_peak(data: Imaging, x: float, y: float, reach: float) -> tuple[float, float]:
     """The highest peak within `reach` arcseconds of (x, y), or that point if there is none."""
-    sharp = _curvature(filled(data.image, data.mask), max(data.psf.fwhm / 2.355, 0.9))
+    sharp = peakedness(filled(data.image, data.mask), max(data.psf.fwhm / 2.355, 0.9))
     peaks = local_maxima(sharp, (sharp > 0) & (data.grid.distance_from(x, y) <= reach), 1)
     return data.grid.to_sky(*peaks[0]) if len(peaks) else (x, y)
 
 
-def _curvature(image: Array, width: float) -> Array:
+def peakedness(image: Array, width: float) -> Array:
+    """The gentler downward curvature after smoothing by `width` pixels. A ridge has none."""
     # A sampled second derivative of a Gaussian does not quite sum to zero; differences do.
     smooth = np.pad(ndimage.gaussian_filter(image, width), 1, mode="edge")
     middle = smooth[1:-1, 1:-1]

@@ -49,7 +49,7 @@ def fitted_radius(data: Imaging, einstein_radius: float, arcs: Array, noise: Arr
     """A radius that holds the arcs and some sky, given a model image of the lensed light."""
     fwhm = data.psf.fwhm * data.grid.pixel_scale
     seen = significance(arcs / noise, data.mask, data.psf.fwhm / 2)
-    bright = seen > max(0.05 * seen.max(), min(4.0, 0.5 * seen.max()))
+    bright = seen > max(0.08 * seen.max(), min(4.0, 0.5 * seen.max()))
     reach = data.grid.distance_from(0, 0)[bright].max(initial=0.0) + 2 * fwhm
     least = max(1.5 * einstein_radius, einstein_radius + 4 * fwhm)
     return float(max(min(reach, 2.1 * einstein_radius), least))
