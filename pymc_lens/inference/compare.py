@@ -65,6 +65,7 @@ def format_comparison(table: pd.DataFrame) -> str:
 
 def _record(name: str, fit: Any) -> dict[str, Any]:
     summary = getattr(fit, "summary", {})
+    trace: Any
     if isinstance(fit, str | os.PathLike):
         summary, trace = read_json(Path(fit, "summary.json")), load_trace(Path(fit, "posterior.nc"))
     elif isinstance(fit, tuple):
@@ -77,7 +78,8 @@ def _record(name: str, fit: Any) -> dict[str, Any]:
         trace = fit if isinstance(fit, xr.DataTree) else getattr(fit, "trace", None)
     if not isinstance(trace, xr.DataTree):
         raise InputError(f"{name}: is not a result folder, a trace or a pair (model, trace)")
-    record = {"temperature": 1.0} | dict(trace.attrs) | {"trusted": not summary.get("status")}
+    record: dict[Any, Any] = {"temperature": 1.0, **trace.attrs}
+    record["trusted"] = not summary.get("status")
     if not np.isfinite(
         [record.get(key, np.nan) for key in ("log_evidence", "log_evidence_sd")]
     ).all():

@@ -51,7 +51,7 @@ def savage_dickey(model: Any, trace: xr.DataTree, nested: Mapping[str, float]) -
 
     def prior(points: Array) -> Array:
         terms = [pm.logp(model[name], points[:, axis]) for axis, name in enumerate(nested)]
-        return np.exp(sum(terms).eval(mode=INTERPRETED))
+        return np.exp(sum(term.eval(mode=INTERPRETED) for term in terms))
 
     centre, size = np.array(list(nested.values()), float), len(nested)
     at_centre = prior(centre[None])[0]

@@ -125,7 +125,7 @@ def fit_positions(
     """Sample `positions_model`, check the fit, and write a result folder if `out` is given."""
     tables = []
     if not isinstance(positions, Positions):
-        tables, positions = [Path(positions)], Positions.read(positions)
+        tables, positions = [Path(positions)], Positions.read(Path(positions))
     name = str(tables[0]) if tables else "positions"
     if np.hypot(positions.x, positions.y).min() > 2 * positions.separation + 5 * abs(centre_sigma):
         raise InputError(
@@ -173,10 +173,16 @@ def _fit(
     problems = []
     try:
         trace = sample_nested(model, **settings)
+        # Extra images can rule out most of a double's posterior, and its draws with it.
+        if (shortfall := 2 * settings["live_points"] / trace.attrs["effective_draws"]) > 1:
+            more = int(settings["live_points"] * min(1.5 * shortfall, 8))
+            trace = sample_nested(model, **settings | {"live_points": more})
     except Vetoed:
         problems.append("Every lens that fits predicts another bright image. Is one missing?")
         trace = sample_nested(positions_model(positions, **choices, extra_images=None), **settings)
-        trace.attrs = {key: value for key, value in trace.attrs.items() if "evidence" not in key}
+        trace.attrs = {
+            key: value for key, value in trace.attrs.items() if "evidence" not in str(key)
+        }
     posterior = trace["posterior"]
     trace.attrs["mass"] = choices["mass"]
     for key, value in choices["fixed"].items():

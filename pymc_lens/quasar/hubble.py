@@ -14,7 +14,6 @@ from pymc_lens.mass.base import Mass
 from pymc_lens.numerics.arrays import Array, Value, is_symbolic
 from pymc_lens.quasar.images import Pair, Quasar
 from pymc_lens.quasar.measurements import measured
-from pymc_lens.quasar.optics import INTERPRETED
 from pymc_lens.quasar.positions import Positions
 
 _FEWEST = 20
@@ -40,8 +39,9 @@ def predict_delays(
     rng, pairs, rows = np.random.default_rng(seed), list(pairs), []
     for lens in lenses:
         quasar = Quasar.best_fit(lens, positions, (rng.normal(), rng.normal()))
-        delays = quasar.delays(pairs, distances.time_delay)
-        rows.append(delays.eval(mode=INTERPRETED) if is_symbolic(delays) else delays)
+        rows.append(quasar.delays(pairs, distances.time_delay))
+        if is_symbolic(rows[-1]):
+            raise InputError("the lenses' parameters must be numbers, as those of draws are")
     if not rows:
         raise InputError("no lens was given")
     return np.array(rows) * (1 - np.reshape(kappa_ext, (-1, 1)))

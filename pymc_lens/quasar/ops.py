@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from pymc_lens.errors import InputError
 from pymc_lens.mass.base import Mass
 from pymc_lens.numerics.arrays import Array, Value, is_symbolic, vector
-from pymc_lens.quasar.optics import LensGraph, Optics, optics
+from pymc_lens.quasar.optics import LensGraph, Optics, is_numeric, optics
 from pymc_lens.quasar.positions import Positions
 from pymc_lens.quasar.solver import Images, find_images
 from pymc_lens.quasar.source_fit import fit_source
@@ -86,7 +86,7 @@ def has_extra_image(lens: Optics, positions: Positions, limit: float = 0.1) -> b
 def follow_images(lens: Mass, source_x: Value, source_y: Value, near: Array) -> tuple[Value, Value]:
     """The images nearest to `near`, whose rows are x and y, with their exact gradients."""
     source = vector(source_x, source_y)
-    if not (lens.symbolic or is_symbolic(source)):
+    if is_numeric(lens) and not is_symbolic(source):
         return tuple(_nearest(optics(lens), source, near))
     graph = LensGraph(lens)
     found = NearestImages(graph, near)(pt.as_tensor(source), *graph.parameters)

@@ -1,6 +1,7 @@
 """Any lens as functions of NumPy arrays, whatever its parameters and profiles are made of."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from pytensor.graph.traversal import ancestors, io_toposort
 from pymc_lens.errors import InputError
 from pymc_lens.mass.base import Mass
 from pymc_lens.numerics.arrays import Array, Value, as_value, is_symbolic
+from pymc_lens.numerics.at_once import is_built_in
 
 #: Runs a graph without compiling it. The kernels in it are compiled already.
 INTERPRETED = Mode(linker="py", optimizer="merge")
@@ -31,13 +33,21 @@ class Optics(NamedTuple):
 
 def optics(lens: Mass) -> Optics:
     """The optics of a lens whose parameters are numbers."""
-    if lens.symbolic:
+    if not is_numeric(lens):
         raise InputError("the lens's parameters are expressions: use Quasar.from_source in a model")
-    probe = np.array([0.3])
-    if not is_symbolic(*lens.deflection(probe, probe), *lens.hessian(probe, probe)):
+    if _all_built_in(lens):
         return Optics(lens.trace, lens.hessian, lens.potential, _centres(lens))
     graph = LensGraph(lens, INTERPRETED)
     return graph.at(pytensor.function([], graph.parameters, mode=INTERPRETED)())
+
+
+def is_numeric(lens: Mass) -> bool:
+    """A user's profile may reach a random variable some other way than by an attribute."""
+    return not lens.symbolic and (_all_built_in(lens) or not is_symbolic(*lens.trace(0.3, 0.3)))
+
+
+def _all_built_in(lens: Mass) -> bool:
+    return all(is_built_in(type(part)) for part in lens.parts)
 
 
 class LensGraph:
@@ -46,7 +56,9 @@ class LensGraph:
     def __init__(self, lens: Mass, mode: Mode | None = None) -> None:
         self.mode = mode
         x, y = pt.dvector("x"), pt.dvector("y")
-        self.methods = [[*lens.trace(x, y)], [*lens.hessian(x, y)], [lens.potential(x, y)]]
+        self.methods = [[*lens.trace(x, y)], [*lens.hessian(x, y)]]
+        with suppress(NotImplementedError):  # A deflection is enough for everything but delays.
+            self.methods.append([lens.potential(x, y)])
         self.methods = [[pt.as_tensor(term) for term in method] for method in self.methods]
         outputs = [term for method in self.methods for term in method]
         of_rays, entering = {x, y}, {}

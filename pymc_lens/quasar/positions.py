@@ -61,6 +61,9 @@ class Positions:
         rows = read_table(path, required=("x", "y", "sigma"), aliases=_ALIASES)
         x, y, sigma = ([row.number(key, "arcsec") for row in rows] for key in ("x", "y", "sigma"))
         names = [row.text("name") or str(number) for number, row in enumerate(rows, start=1)]
+        for row, *at in zip(rows, x, y, strict=True):
+            if at == [0, 0]:
+                raise row.error("(0, 0) is the lens galaxy: list only images, measured from it")
         try:
             return cls(x, y, sigma, names if any(row.text("name") for row in rows) else None)
         except InputError as error:

@@ -102,6 +102,10 @@ def test_bad_input():
         solve(SIS(1.0) + Shear(1.2, 0.0), 0.1, 0.0)
     with pytest.raises(InputError, match="expressions"):
         solve(SIS(pt.scalar()), 0.1, 0.0)
+    hidden = pt.scalar()
+    closure = type("Closure", (Mass,), {"potential": lambda self, x, y: hidden * x * y})
+    with pytest.raises(InputError, match="expressions"):
+        solve(closure(), 0.1, 0.0)
     with pytest.warns(UserWarning, match="ring"):
         assert solve(SIS(1.0), 0.0, 0.0).x.size == 0
 
