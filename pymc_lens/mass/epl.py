@@ -1,6 +1,6 @@
 """The elliptical power law: κ = (2 − t) / 2 · (θ / R)^t, with t = slope − 1.
 
-With complex e = e1 + i e2, and w = u + i v the circularised offset, the deflection is
+With complex e = e1 + i e2, and w = u + i v the circularised offset, the deflection is::
 
     α = √(1 − |e|²) (θ / R)^t w F(ζ),    ζ = −ē w² / R²,    F = ₂F₁(1, t/2; 2 − t/2; ζ).
 
