@@ -162,7 +162,7 @@ class Imaging:
             np.ndim(self.supersampling)
         )
         cut = {name: getattr(self, name)[box] for name in maps}
-        grid = self.grid.window(columns.min(), rows.min(), cut["image"].shape)
+        grid = self.grid.window(int(columns.min()), int(rows.min()), cut["image"].shape)
         return self.replace(grid=grid, **cut)
 
     @cached_property

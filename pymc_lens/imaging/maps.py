@@ -10,6 +10,7 @@ import numpy as np
 from pymc_lens.errors import InputError
 from pymc_lens.imaging import checks, headers
 from pymc_lens.imaging.fits_file import Plane, Window, open_planes
+from pymc_lens.imaging.psf_pixels import Mask
 from pymc_lens.imaging.scatter import pixel_scatter
 from pymc_lens.numerics.grid import Array
 
@@ -52,7 +53,7 @@ def own_noise(image: Plane, window: Window, values: Array) -> dict[str, Array]:
     return {}
 
 
-def own_flags(image: Plane, window: Window) -> Array:
+def own_flags(image: Plane, window: Window) -> Mask:
     """Pixels that the image's own file rules out, by a flag or by a weight of zero."""
     flags = np.zeros([part.stop - part.start for part in window], dtype=bool)
     if found := image.companion("mask"):
@@ -62,7 +63,7 @@ def own_flags(image: Plane, window: Window) -> Array:
     return flags
 
 
-def _flagged(plane: Plane, values: np.ndarray) -> Array:
+def _flagged(plane: Plane, values: np.ndarray) -> Mask:
     bits = headers.bad_bits(plane.header)
     if bits == ~0 or (plane.hdu.name != "DQ" and "MP_DETECTED" not in plane.header):
         return values != 0
@@ -82,7 +83,7 @@ def _inverse_variance(weight: Array, values: Array) -> Array:
     return weight if 0.5 < scatter < 1.2 else weight / scatter**2
 
 
-def _region_mask(path: Path, image: Plane, window: Window) -> Array:
+def _region_mask(path: Path, image: Plane, window: Window) -> Mask:
     """The pixels inside a DS9 file's regions, less those inside its excluded ones."""
     from regions import PixCoord, Regions, SkyRegion
 

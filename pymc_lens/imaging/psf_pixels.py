@@ -1,10 +1,13 @@
 """Measuring and resampling the pixels of a point source."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage, special
 from scipy.interpolate import make_interp_spline
 
 from pymc_lens.numerics.grid import Array
+
+type Mask = NDArray[np.bool_]
 
 
 def offsets(shape: tuple[int, ...], centre: Array | None = None) -> tuple[Array, Array]:
@@ -83,7 +86,7 @@ def blurred(image: Array, variance: float) -> Array:
     return image
 
 
-def ring_profile(image: Array, radius: Array, good: Array | None = None) -> Array:
+def ring_profile(image: Array, radius: Array, good: Mask | None = None) -> Array:
     """The image's median in rings that widen outward, interpolated back to every pixel."""
     good = np.ones(image.shape, dtype=bool) if good is None else good
     rings = np.rint(8 * np.arcsinh(radius[good] / 6)).astype(int) + 1

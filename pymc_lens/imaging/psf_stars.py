@@ -8,13 +8,14 @@ from scipy.optimize import isotonic_regression
 
 from pymc_lens.errors import InputError
 from pymc_lens.imaging import psf_pixels as pixels
+from pymc_lens.imaging.psf_pixels import Mask
 from pymc_lens.numerics.grid import Array
 
 
 @dataclass
 class _Star:
     image: Array  # less its sky, and centred on the middle pixel
-    good: Array
+    good: Mask
     noise: float
     width: float  # half width at half maximum, in pixels
     saturated: bool
@@ -98,7 +99,7 @@ def _centred(image: Array, reach: int) -> _Star:
     return _Star(moved, good & ~_neighbours(moved, good, noise, width), noise, width, saturated)
 
 
-def _neighbours(image: Array, good: Array, noise: float, width: float) -> Array:
+def _neighbours(image: Array, good: Mask, noise: float, width: float) -> Mask:
     """Light with no counterpart on the far side of the star. Spikes and rings have one."""
     radius = np.hypot(*pixels.offsets(image.shape))
     rings = pixels.ring_profile(image, radius, good)
@@ -108,7 +109,7 @@ def _neighbours(image: Array, good: Array, noise: float, width: float) -> Array:
     return ndimage.binary_dilation(found, iterations=int(width) + 2) & (radius > 2 * width)
 
 
-def _filled(image: Array, good: Array, radius: Array) -> Array:
+def _filled(image: Array, good: Mask, radius: Array) -> Array:
     """Holes take the value across the centre, or else that of their ring."""
     rings = pixels.ring_profile(image, radius, good)
     return np.where(good, image, np.where(good, image, rings)[::-1, ::-1])

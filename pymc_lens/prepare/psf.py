@@ -10,7 +10,7 @@ from pymc_lens.imaging import psf_pixels as pixels
 from pymc_lens.imaging.data import Imaging
 from pymc_lens.imaging.psf import PSF
 from pymc_lens.numerics.grid import Array, Grid
-from pymc_lens.prepare.psf_errors import Errors
+from pymc_lens.prepare.psf_errors import Errors, aliasing
 from pymc_lens.prepare.psf_fit import PSFFit
 
 _ROUNDS = 5
@@ -61,8 +61,7 @@ def refine_psf(
     # An image that a fit has faded away keeps its place, and counts for nothing.
     flux = np.maximum(flux, 1e-4 * flux.max())
     fit = PSFFit(data, np.column_stack([*data.grid.to_pixel(x, y), flux]), background)
-    for _ in range(4):
-        fit.refit_points()
+    fit.find_points()
     fit.smooth_wings(data.psf.fine)
     shape = fit.fit_shape()
     correction = fit.extend_wings()
@@ -71,7 +70,8 @@ def refine_psf(
         fit.correct(correction)
     fit.measure_errors()
 
-    envelope = np.sqrt(fit.errors.envelope**2 + correction.variance)
+    ringing = aliasing(fit.fine)[:: fit.step, :: fit.step]
+    envelope = np.sqrt(fit.errors.envelope**2 + correction.variance + ringing**2)
     reach = fit.needed_reach(envelope, max(data.psf.kernel.shape) // 2)
     total = pixels.resized(fit.kernel, reach).sum()
     envelope, core = (pixels.resized(image, reach) / total for image in (envelope, fit.errors.core))

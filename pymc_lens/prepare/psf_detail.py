@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from pymc_lens.imaging import psf_pixels as pixels
+from pymc_lens.imaging.psf_pixels import Mask
 from pymc_lens.numerics.grid import Array
 from pymc_lens.prepare.psf_spikes import find_spikes, fit_spikes, kernel_spikes
 
@@ -41,7 +42,7 @@ def _gaussian_pool(*widths: float) -> Pool:
 class Correction:
     """The parts of the correction, refitted in turn from the residuals that they leave."""
 
-    def __init__(self, kernel: Array, scale: Array, beyond: Array, fwhm: float) -> None:
+    def __init__(self, kernel: Array, scale: Array, beyond: Mask, fwhm: float) -> None:
         self.scale, self.beyond, self.fwhm = scale, beyond, fwhm
         self.radius = np.hypot(*pixels.offsets(scale.shape))
         #: The mean and the variance of each part, on the PSF's pixels.
@@ -100,9 +101,7 @@ class Correction:
 
     def _spikes(self, values: Array, weights: Array) -> Array:
         # The list only grows: a spike that has been fitted no longer shows in the residuals.
-        found = find_spikes(values, weights, self.fwhm)
-        # If one spike is wrong, the PSF's others probably are too.
-        for angle in found + self.own_angles * bool(found):
+        for angle in find_spikes(values, weights, self.fwhm) + self.own_angles:
             if all(abs(np.sin(angle - known)) > 0.1 for known in self.angles):
                 self.angles.append(angle)
         return fit_spikes(

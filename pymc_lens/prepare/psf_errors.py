@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from pymc_lens.imaging import psf_pixels as pixels
+from pymc_lens.imaging.psf_pixels import Mask
 from pymc_lens.numerics.grid import Array
 from pymc_lens.prepare.psf_field import Field
 
@@ -30,22 +32,30 @@ class Errors:
         return total
 
     @classmethod
-    def at_first(cls, field: Field, scale: Array, points: Array) -> "Errors":
-        radius = np.hypot(*pixels.offsets(scale.shape)) / field.fwhm
-        # A masked pixel in a core is a sign of saturation, which spoils its neighbours too.
-        masked = [(~field.good & (field.distance(point[None]) < 1)).any() for point in points]
-        return cls(0.3 * scale, scale * np.clip(_CORE + 0.5 - radius, 0, 1), 1.0 * np.array(masked))
+    def at_first(cls, scale: Array, fwhm: float, spoilt: Mask) -> "Errors":
+        radius = np.hypot(*pixels.offsets(scale.shape)) / fwhm
+        return cls(0.3 * scale, scale * np.clip(_CORE + 0.5 - radius, 0, 1), 1.0 * spoilt)
 
     @classmethod
     def measured(
-        cls, field: Field, residual: Array, other: Array, scale: Array, points: Array
+        cls,
+        field: Field,
+        residual: Array,
+        other: Array,
+        scale: Array,
+        points: Array,
+        spoilt: Mask,
+        least: float,
     ) -> "Errors":
-        """`scale` times a fraction fitted ring by ring. `other` is the variance of all else."""
-        first = cls.at_first(field, scale, points)
-        light = field.paint(scale**2, 1, points ** [1, 1, 2], order=1)
-        usable = field.good & (light > 0.1 * other)
+        """`scale` times a fraction, `least` or more, that is fitted ring by ring.
 
-        def fraction(inside: Array, guess: float) -> float:
+        `other` is the variance of all else, and `spoilt` marks the images with saturated cores.
+        """
+        light = field.paint(scale**2, 1, points ** [1, 1, 2], order=1)
+        # Where the arcs' errors could match the PSF's, they would be taken for them.
+        usable = field.good & (light > 0.1 * field.noise + 10 * (other - field.noise))
+
+        def fraction(inside: Mask, guess: float) -> float:
             total = other[inside] + _FRACTIONS[:, None] ** 2 * light[inside]
             # Student's t, so that a knot in an arc does not pass for an error of the PSF.
             loss = (np.log(total) / 2 + 4.5 * np.log1p(residual[inside] ** 2 / total / 8)).sum(1)
@@ -53,15 +63,39 @@ class Errors:
 
         cores = np.array([field.distance(point[None]) < _CORE for point in points])
         own = np.array([fraction(usable & core, 0.05) for core in cores])
-        damaged = (first.damage > 0) | (own > 2.5 * np.sort(own)[:2].max())
+        damaged = spoilt | (own > 2.5 * np.sort(own)[:2].max())
         if not damaged.all():
             usable &= ~cores[damaged].any(0)
         zones, fractions = np.digitize(field.distance(points), _ZONES), [0.05]
         for zone in range(1, len(_ZONES)):
-            fractions.append(fraction(usable & (zones == zone), fractions[-1]))
+            fractions.append(fraction(usable & (zones == zone), min(fractions[-1], 0.2)))
+        # Far out, a larger scatter than this is that of the lens's model and not of the PSF.
+        fractions[4:] = np.minimum(fractions[4:], 0.25)
         radius = np.hypot(*pixels.offsets(scale.shape)) / field.fwhm
         envelope = scale * np.interp(radius, [0.6, *(1.4 * _ZONES[1:-1])], fractions[1:])
-        return cls(envelope, first.core, 1.5 * own * damaged)
+        core = cls.at_first(scale, field.fwhm, spoilt).core
+        return cls(
+            np.maximum(envelope, least * scale), core, np.maximum(1.5 * own * damaged, 0.5 * spoilt)
+        )
+
+
+def spoilt_cores(field: Field, residual: Array, quasars: Array, points: Array) -> Mask:
+    """The images that seem saturated: masked in the core, or flatter than the fainter ones."""
+    masked, peakedness = [], []
+    for point in points:
+        distance = field.distance(point[None])
+        masked.append((~field.good & (distance < 1)).any())
+        top, flank = (
+            1 + residual[part].sum() / (quasars[part].sum() + 1e-300)
+            for part in (field.good & (distance < 0.5), field.good & (np.abs(distance - 1.1) < 0.4))
+        )
+        peakedness.append(top / max(flank, 1e-3))
+    ratio, flux = np.array(peakedness), points[:, 2]
+    fainter = [ratio[flux < own] for own in flux]
+    flat = [
+        len(rest) and own < 0.8 * np.median(rest) for own, rest in zip(ratio, fainter, strict=True)
+    ]
+    return np.logical_or(masked, flat)
 
 
 def background_variance(
@@ -89,3 +123,15 @@ def local_scale(kernel: Array, edge: float) -> Array:
     """The size of the PSF near each pixel, which sets how large its errors can be there."""
     nearby = pixels.blurred(np.abs(kernel), 0.5)
     return np.maximum(np.maximum(nearby, continued(nearby, edge)), 1e-9 * kernel.max())
+
+
+def aliasing(kernel: Array) -> Array:
+    """The error of moving a coarsely sampled kernel, which rings along its rows and columns.
+
+    Two splines of different order disagree about as much as either errs.
+    """
+    squares = np.zeros(kernel.shape)
+    for shift in ((0.4, 0), (0, 0.4), (-0.4, 0), (0, -0.4)):
+        cubic, quintic = (ndimage.shift(kernel, shift, order=n, mode="nearest") for n in (3, 5))
+        squares += (cubic - quintic) ** 2 / 4
+    return np.sqrt(squares)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from pymc_lens.imaging import psf_pixels as pixels
+from pymc_lens.imaging.psf_pixels import Mask
 from pymc_lens.numerics.grid import Array
 
 
@@ -14,7 +15,7 @@ class Field:
     """An image with point sources in it. Lengths are in pixels."""
 
     image: Array
-    good: Array
+    good: Mask
     noise: Array  #: variance from the sky and, where they are known, from the photons
     fwhm: float
 

@@ -39,7 +39,8 @@ class PSFFit:
         filled = pixels.ring_profile(np.abs(self.kernel), self.radius) > 1e-9 * self.kernel.max()
         self.edge = max(0.9 * min(self.radius[filled].max(), min(data.psf.kernel.shape) // 2), 1.0)
         self.scale = errors.local_scale(self.kernel, self.edge)
-        self.errors = errors.Errors.at_first(self.field, self.scale, points)
+        self.spoilt = np.zeros(len(points), dtype=bool)
+        self.errors = errors.Errors.at_first(self.scale, self.field.fwhm, self.spoilt)
         self.evaluate()
 
     @property
@@ -69,13 +70,24 @@ class PSFFit:
         self.points = refit_points(self.field, *arguments)
         self.evaluate()
 
+    def find_points(self) -> None:
+        """Settle rough positions and fluxes, and set saturated cores aside."""
+        for _ in range(3):
+            self.refit_points()
+        self.spoilt = errors.spoilt_cores(self.field, self.residual, self.quasars, self.points)
+        self.errors = errors.Errors.at_first(self.scale, self.field.fwhm, self.spoilt)
+        self.evaluate()
+        self.refit_points()
+
     def measure_errors(self, circular: bool = False) -> None:
         self.scale = errors.local_scale(self.kernel, self.edge)
         if circular:
             self.scale = errors.continued(self.scale, self.edge)
         other = self.field.noise + self.from_background
+        # A running median leaves the host under every image, where it would pass for the PSF.
+        least = 0.05 if self.given is None else 0.0
         self.errors = errors.Errors.measured(
-            self.field, self.residual, other, self.scale, self.points
+            self.field, self.residual, other, self.scale, self.points, self.spoilt, least
         )
         self.from_psf = self.errors.variance(self.residual.shape, self.points)
 

@@ -30,7 +30,7 @@ def robust_chi2(z: Array) -> float:
 
 
 def _core_first(field: Field, variance: Array, points: Array) -> Array:
-    """The wings have many pixels but their errors go together, so they must not outvote the core."""
+    """The wings' many pixels err together, so they must not outvote the core."""
     return variance * (1 + field.distance(points) ** 2)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from pymc_lens.imaging import psf_pixels as pixels
+from pymc_lens.imaging.psf_pixels import Mask
 from pymc_lens.numerics.grid import Array
 
 _INNER = 3.0  # in FWHM; closer in, the spikes merge with the rings
@@ -40,7 +41,7 @@ def find_spikes(values: Array, weights: Array, fwhm: float) -> list[float]:
     return list(angles[peaks][np.argsort(-score[peaks])][:_MOST])
 
 
-def kernel_spikes(kernel: Array, beyond: Array, fwhm: float) -> list[float]:
+def kernel_spikes(kernel: Array, beyond: Mask, fwhm: float) -> list[float]:
     """The angles of a PSF's own spikes: lines well above the mean of their rings."""
     radius = np.hypot(*pixels.offsets(kernel.shape))
     rings = pixels.ring_profile(np.abs(kernel), radius, ~beyond) + 1e-12
@@ -49,7 +50,7 @@ def kernel_spikes(kernel: Array, beyond: Array, fwhm: float) -> list[float]:
 
 
 def fit_spikes(
-    values: Array, weights: Array, angles: list[float], fwhm: float, beyond: Array
+    values: Array, weights: Array, angles: list[float], fwhm: float, beyond: Mask
 ) -> Array:
     """The mean and the variance of the spikes' image, with a free brightness along each.
 
@@ -72,9 +73,9 @@ def fit_spikes(
         design = line * np.vstack([pixels.hats(np.log(length), knots), *forms])
         weighted = design * weight[strip] / 2  # neighbouring pixels share their noise
         curvature, gradient = weighted @ design.T, weighted @ (mean - result[0])[strip]
-        # The prior's width is the knots' own rms, each weighted by how well it is known.
+        # The prior's width is the knots' rms beyond their noise, the best known counting most.
         known = np.diag(curvature)[: len(knots)] + 1e-300
-        power = (gradient[: len(knots)] ** 2 / known).sum() / known.sum()
+        power = max((gradient[: len(knots)] ** 2 / known).sum() - 2 * len(knots), 0) / known.sum()
         covariance = np.linalg.inv(curvature + np.eye(len(design)) / (power + 1e-300))
         result[0, strip] += gradient @ covariance @ design
         result[1, strip] += (design * (covariance @ design)).sum(0)
