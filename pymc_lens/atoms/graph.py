@@ -145,12 +145,11 @@ def _paths(image: Value, residual: Value) -> list[Path]:
     for blurred in _calls(blur, residual, image):
         light, kernel, _, margins = blurred.inputs
         pixel_weight = -_slope(residual, blurred.outputs[0])
-        for binned in _calls(average, light, image):
-            for ray in _calls(look_up, binned.inputs[0], image):
-                ray_weight = _slope(light, ray.outputs[0])
-                affine, x, y = ray.inputs[1:]
-                counts = binned.inputs[1]
-                paths.append(Path(affine, x, y, ray_weight, counts, kernel, margins, pixel_weight))
+        for ray in _calls(look_up, light, image):
+            binned = _calls(average, light, ray.outputs[0])
+            counts = binned[0].inputs[1] if binned else pt.ones(light.shape, "int64")
+            rays = (*ray.inputs[1:], _slope(light, ray.outputs[0]), counts)
+            paths.append(Path._make((*rays, kernel, margins, pixel_weight)))
     return paths
 
 

@@ -1,8 +1,7 @@
 """The grid, prior and frame of each band's atom source, chosen from the Sersic fit."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +14,9 @@ from pymc_lens.pipeline.options import Options
 from pymc_lens.pipeline.start import Start
 
 _FINEST, _COARSEST, _MOST = 0.3, 0.45, 200  # Source pixels in image pixels, and along a side.
-_ONE_PIXEL_ATOMS = 2000
+# By whether atoms fill one pixel: their prior mean number, and the rows that the pilot run gets.
+_COUNT = {False: 30.0, True: 1000.0}
+_ROOM = {False: 4000, True: 40_000}
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +25,7 @@ class SourcePlan:
     count: float
     flux: Array
     frame: SourceFrame
-
-    def to_state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "SourcePlan":
-        lattice = Lattice(**state["lattice"] | {"centre": tuple(state["lattice"]["centre"])})
-        return cls(lattice, state["count"], state["flux"], SourceFrame(**state["frame"]))
+    capacity: int
 
 
 def plan_source(start: Start, band: int, options: Options) -> SourcePlan:
@@ -57,9 +51,10 @@ def plan_source(start: Start, band: int, options: Options) -> SourcePlan:
     one_pixel = options.atoms == "pixel"
     levels = 1 if one_pixel else default_levels(pixels)
     lattice = Lattice(pixels, float(scale), (x, y), levels, one_pixel)
-    count = float(_ONE_PIXEL_ATOMS if one_pixel else 30)
     frame = SourceFrame.fit(data, lens, source, variance)
-    return SourcePlan(lattice, count, faintest_flux(data, lattice), frame)
+    return SourcePlan(
+        lattice, _COUNT[one_pixel], faintest_flux(data, lattice), frame, _ROOM[one_pixel]
+    )
 
 
 def sersic_image(start: Start, band: int, lattice: Lattice) -> Array:
