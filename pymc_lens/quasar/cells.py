@@ -16,7 +16,7 @@ from pymc_lens.numerics.jit import inline, jit
 _FIRST_SPLIT, _SPLIT = 16, 4
 _LINEAR = 0.15  # In cell half-widths: this close to a linear map, a cell holds one image at most.
 _MARGIN = 2.0  # Between the sampled points the map may bend further than it does at them.
-_FINEST = 1e-9  # Of the field. It resolves merging images up to a magnification of about 1e8.
+_FINEST = 1e-10  # Of the field. Linearity takes cells this fine at extreme magnifications.
 _RING = 20_000  # No set of separate images keeps this many cells of one size in play.
 
 
@@ -116,10 +116,13 @@ def _sift(
         at = (parent * side + 2 * row + 1) * side + 2 * column + 1
         a, b, c, d, stray_x, stray_y, stray_u, stray_v = _linear_map(bx, by, at, side)
         det, reach_x, reach_y = a * d - b * c, abs(a) + abs(b), abs(c) + abs(d)
-        if not np.isfinite(det) or (half < core and reach_x + reach_y > 100 * half):
+        # So stretched and so bent, a cell lies within about ten half-widths of a singular point.
+        reach = reach_x + reach_y
+        singular = reach > 100 * half and stray_x + stray_y > 0.1 * reach
+        if not np.isfinite(det) or (singular and 10 * half < core):
             continue
         # A small mass can hide between the sampled points.
-        blind = half >= core and _is_near(x[at], y[at], centres, 2 * half)
+        blind = 10 * half >= core and _is_near(x[at], y[at], centres, 2 * half)
         linear = not blind and max(stray_u, stray_v) < _LINEAR * abs(det)
         slack = 1 + 1e-6  # Keeps an image on the edge of two exactly linear cells.
         reach_x, reach_y = slack * reach_x + _MARGIN * stray_x, slack * reach_y + _MARGIN * stray_y

@@ -76,7 +76,7 @@ def has_extra_image(lens: Optics, positions: Positions, limit: float = 0.1) -> b
     fit = fit_source(lens, positions)
     threshold = limit * np.abs(fit.magnification).min()
     try:
-        images = find_images(lens, fit.x, fit.y, core=np.clip(threshold / 100, 1e-5, 1e-3))
+        images = find_images(lens, fit.x, fit.y, core=np.clip(threshold / 20, 1e-4, 1e-2))
     except InputError:
         return True
     _, seen = _match(images, np.array([positions.x, positions.y]))

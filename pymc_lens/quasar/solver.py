@@ -32,7 +32,7 @@ def solve(
     source_y: ArrayLike,
     *,
     radius: float | None = None,
-    core: float = 1e-5,
+    core: float = 2e-5,
 ) -> Images:
     """Find the images of one source, or of an array of sources, behind a lens of fixed parameters.
 
@@ -55,7 +55,7 @@ def find_images(
     source_x: ArrayLike,
     source_y: ArrayLike,
     radius: float | None = None,
-    core: float = 1e-5,
+    core: float = 2e-5,
 ) -> Images:
     source_x, source_y = np.broadcast_arrays(np.asarray(source_x), np.asarray(source_y))
     sources = np.column_stack([source_x.ravel(), source_y.ravel()]).astype(float)

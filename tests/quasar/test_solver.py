@@ -63,6 +63,13 @@ def test_merging_images_are_told_apart(source, expected):
     assert_images(solve(PIEP(1.0, q=0.8, angle=0.0), *source), expected, 2e-6)
 
 
+@pytest.mark.parametrize("gap", [1e-2, 3e-3, 1e-3])
+def test_a_faint_image_just_inside_the_cut(gap):
+    turn = np.linspace(0, 6, 50)
+    images = solve(SIS(1.0), (1 - gap) * np.cos(turn), (1 - gap) * np.sin(turn))
+    np.testing.assert_allclose(np.hypot(images.x, images.y), [[2 - gap, gap]] * 50)
+
+
 def test_many_sources_equal_one_at_a_time():
     lens = SIE(1.2, q=0.7, angle=0.4, x=0.3, y=-0.2) + Shear(0.05, -0.02)
     x, y = np.random.default_rng(0).normal(0.0, 0.6, (2, 3, 700))
@@ -150,7 +157,9 @@ def random_system(rng):
 
     radii = np.geomspace(0.05, 12, 60)
     last = np.flatnonzero(lens.magnification(*point(radii)) < 0)[-1]
-    critical = brentq(lambda r: 1 / lens.magnification(*point(r)), *radii[last : last + 2])
+    critical = brentq(
+        lambda r: 1 / lens.magnification(*point(r)), *radii[last : last + 2], xtol=1e-9
+    )
     return lens, lens.trace(*point(critical)) + rng.normal(0, 10 ** rng.uniform(-5, -1), 2)
 
 
