@@ -3,7 +3,6 @@
 import os
 import re
 import warnings
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -65,7 +64,8 @@ class Plane:
             raise InputError(f"it is a cube of shape {self.hdu.shape}, not an image")
         # An image made in memory has no file to take a section of.
         pixels = self.hdu.section if self.hdu.fileinfo() else self.hdu.data
-        return np.array(pixels[(0,) * len(leading) + window])
+        with _damage():
+            return np.array(pixels[(0,) * len(leading) + window])
 
     def companion(self, *kinds: str) -> tuple[str, "Plane"] | None:
         """The first extension of these kinds that belongs to this image, and its kind."""
@@ -89,13 +89,28 @@ def open_planes(path: str | Path, kind: str) -> Iterator[list[Plane]]:
         warnings.filterwarnings("error", "File may have been truncated|Error validating header")
         try:
             # An open file, since astropy would download a name that looks like a URL.
-            with file.open("rb") as stream, fits.open(stream, lazy_load_hdus=False) as hdus:
-                hdus.fileinfo(0)["file"].seek(0, os.SEEK_END)  # raises on a cut-off gzip stream
-                yield planes(hdus, kind, key)
-        except (EOFError, zlib.error, TypeError, fits.verify.AstropyUserWarning) as error:
-            raise InputError(f"the file is truncated or damaged ({error})") from None
+            with file.open("rb") as stream:
+                with _damage():
+                    hdus = fits.open(stream, lazy_load_hdus=False)
+                    hdus.fileinfo(0)["file"].seek(0, os.SEEK_END)  # raises on a cut-off gzip stream
+                    _images(hdus)
+                with hdus:
+                    yield planes(hdus, kind, key)
+        except fits.VerifyError as error:
+            raise InputError(f"its header is damaged ({error})") from None
         except OSError as error:
             raise InputError(error.strerror or "not a FITS file, or a damaged one") from None
+
+
+@contextmanager
+def _damage() -> Iterator[None]:
+    """astropy and its decompressors raise errors of almost any type on damaged bytes."""
+    try:
+        yield
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"the file is truncated or damaged ({error})") from None
 
 
 def planes(hdus: fits.HDUList, kind: str, key: Any = None) -> list[Plane]:

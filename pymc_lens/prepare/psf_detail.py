@@ -42,8 +42,8 @@ def _gaussian_pool(*widths: float) -> Pool:
 class Correction:
     """The parts of the correction, refitted in turn from the residuals that they leave."""
 
-    def __init__(self, kernel: Array, scale: Array, beyond: Mask, fwhm: float) -> None:
-        self.scale, self.beyond, self.fwhm = scale, beyond, fwhm
+    def __init__(self, kernel: Array, scale: Array, beyond: Mask, fwhm: float, crude: bool) -> None:
+        self.scale, self.beyond, self.fwhm, self.crude = scale, beyond, fwhm, crude
         self.radius = np.hypot(*pixels.offsets(scale.shape))
         #: The mean and the variance of each part, on the PSF's pixels.
         self.parts = {
@@ -101,7 +101,9 @@ class Correction:
 
     def _spikes(self, values: Array, weights: Array) -> Array:
         # The list only grows: a spike that has been fitted no longer shows in the residuals.
-        for angle in find_spikes(values, weights, self.fwhm) + self.own_angles:
+        found = find_spikes(values, weights, self.fwhm)
+        # The PSF's own spikes need no detection, unless the background is too crude to judge them.
+        for angle in found + (self.own_angles if found or not self.crude else []):
             if all(abs(np.sin(angle - known)) > 0.1 for known in self.angles):
                 self.angles.append(angle)
         return fit_spikes(

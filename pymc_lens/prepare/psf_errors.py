@@ -34,7 +34,7 @@ class Errors:
     @classmethod
     def at_first(cls, scale: Array, fwhm: float, spoilt: Mask) -> "Errors":
         radius = np.hypot(*pixels.offsets(scale.shape)) / fwhm
-        return cls(0.3 * scale, scale * np.clip(_CORE + 0.5 - radius, 0, 1), 1.0 * spoilt)
+        return cls(0.3 * scale, scale * np.clip(_CORE + 0.5 - radius, 0, 1), spoilt.astype(float))
 
     @classmethod
     def measured(

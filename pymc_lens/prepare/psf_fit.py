@@ -123,7 +123,9 @@ class PSFFit:
         """Carry the wings on past the kernel's edge if the image shows no step there."""
         present = ndimage.median_filter(np.abs(self.kernel), 3) > 0.15 * self.scale
         beyond = (self.radius > self.edge) & ~present
-        correction = Correction(self.kernel, self.scale, beyond, self.field.fwhm)
+        correction = Correction(
+            self.kernel, self.scale, beyond, self.field.fwhm, self.given is None
+        )
         wings = np.maximum(errors.continued(self.kernel, self.edge) - self.kernel, 0)
         wings *= ndimage.binary_dilation(beyond, iterations=3)
         self._adopt_if_better(self.fine + self._finely(wings))

@@ -73,9 +73,8 @@ def fit_shape(
     if chi2.min() < chi2[0] - _SIGNIFICANT:
         shape = trials[np.argmin(chi2)]
     shape, moved = stamps.polished(shape, moved, free=[0, 1, 2, 3, 4])
-    gain = robust_chi2(stamps.misfit(np.zeros(5), points)) - robust_chi2(
-        stamps.misfit(shape, moved)
-    )
+    plain = stamps.polished(np.zeros(5), points, free=[])
+    gain = robust_chi2(stamps.misfit(*plain)) - robust_chi2(stamps.misfit(shape, moved))
     return (shape, moved) if gain > _SIGNIFICANT else (np.zeros(5), points)
 
 

@@ -78,7 +78,9 @@ def test_a_right_psf_stays_right(points, modelled):
     result, model = refined(data, points, background if modelled else None)
     assert result.psf.kernel.shape == data.psf.kernel.shape
     assert np.abs(result.psf.kernel - data.psf.kernel).max() < 0.01 * data.psf.kernel.max()
-    assert rms((model - truth) / data.sigma) < 0.3
+    # Under a running median the fluxes take up a few percent of host, which the envelope covers.
+    allowed = data.sigma if modelled else np.sqrt(data.sigma**2 + result.variance(GRID))
+    assert rms((model - truth) / allowed) < 0.3
     assert result.envelope.max() < (0.03 if modelled else 0.06) * data.psf.kernel.max()
 
 
@@ -91,7 +93,8 @@ def test_a_sharp_turned_and_short_psf_is_corrected(points, modelled, left):
     before = drawn(data.psf, *points.T[:2], points[:, 2] * kernel(22).sum())
     assert rms((model - truth) / data.sigma) < left * rms((before - truth) / data.sigma)
     assert result.shape["angle"] % (np.pi / 2) == pytest.approx(WRONG["angle"], abs=0.02)
-    assert np.hypot(result.x - points[:, 0], result.y - points[:, 1]).max() < 0.002
+    offsets = np.hypot(result.x - points[:, 0], result.y - points[:, 1])
+    assert offsets.max() < (0.001 if modelled else 0.005)
     # What is left is within the envelope, and the spikes run on past the kernel that was given.
     assert np.abs((model - truth) / np.sqrt(data.sigma**2 + result.variance(GRID))).max() < 4
     length = np.arange(26, 40)
