@@ -56,7 +56,8 @@ def electrons_per_unit(header: fits.Header, seconds: float | None) -> float | No
 def zero_point(header: fits.Header, pixel_area: float) -> float | None:
     """The AB magnitude of a source whose pixels sum to 1."""
     name = unit(header)
-    flux = units.Unit(re.sub("/pix(el)?$", "", name), parse_strict="silent")
+    with warnings.catch_warnings(action="ignore", category=units.UnitsWarning):
+        flux = units.Unit(re.sub("/pix(el)?$", "", name), parse_strict="silent")
     if flux.is_equivalent("Jy"):
         return float((1 * flux).to("Jy").to_value(units.ABmag))
     if flux.is_equivalent("Jy/sr"):

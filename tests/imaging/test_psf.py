@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from scipy.special import ndtr
 
 from pymc_lens.errors import InputError
+from pymc_lens.imaging.data import Imaging
+from pymc_lens.imaging.points import PointSources
 from pymc_lens.imaging.psf import PSF, as_psf
 
 
@@ -70,6 +72,15 @@ def test_an_oversampled_psf_is_summed_in_pixels_and_keeps_its_fine_samples():
     np.testing.assert_allclose(
         psf.fine[::3, 1::3], gaussian((11, 11), 2 / 3, -1 / 3)[:, :-1], atol=1e-9
     )
+
+
+@pytest.mark.parametrize(("side", "oversampling"), [(16, 1), (32, 2), (45, 3), (60, 4)])
+def test_a_stepped_star_lands_right_with_an_even_or_oversampled_psf(side, oversampling):
+    psf = PSF(gaussian((side, side), 1.1 * oversampling), oversampling)
+    data = Imaging(np.zeros((25, 31)), psf, pixel_scale=1.0)
+    for step in np.arange(0, 1, 0.1):
+        image = data.render(PointSources(step, -step, 1.0))
+        np.testing.assert_allclose(moments(image)[0], [step, -step], atol=1e-3)
 
 
 def test_fwhm():
