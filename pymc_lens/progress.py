@@ -22,8 +22,9 @@ def progress_bar(label: str, total: float | None, show: bool = True) -> Iterator
     with Progress(*columns, console=console, disable=not show, auto_refresh=False) as bar:
         task = bar.add_task(label, total=total, note="")
 
-        def advance(amount: float = 1, note: str = "") -> None:
-            bar.update(task, advance=amount, note=note, refresh=True)
+        def advance(amount: float = 1, note: str | None = None) -> None:
+            fields: dict = {} if note is None else {"note": note}
+            bar.update(task, advance=amount, refresh=True, **fields)
 
         yield advance
         bar.update(task, total=1, completed=1)

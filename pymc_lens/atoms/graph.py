@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.compile.mode import get_mode
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from scipy import sparse
@@ -20,6 +21,9 @@ from pymc_lens.numerics.arrays import Array, Value
 from pymc_lens.numerics.op import Kernel
 
 type Point = dict[str, Array]
+
+# Without the one rewrite, filling an image with ones is a loop in Python.
+_UNCOMPILED = get_mode("FAST_COMPILE").including("local_second_to_alloc")
 
 
 def _calls(kernel: Kernel, output: Value, using: Value = None) -> list:
@@ -96,7 +100,7 @@ class ModelGraph:
 
         def function(outputs: list, extra: Sequence[Value] = ()) -> Any:
             arguments = [*inputs, *images, *extra]
-            return pm.compile(arguments, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+            return pm.compile(arguments, outputs, mode=_UNCOMPILED, on_unused_input="ignore")
 
         heat = [_slope(logp, node.outputs[0]) for node in noises]
         noise = [v for node, w in zip(noises, heat, strict=True) for v in (w, *node.inputs[1:])]

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from pymc_lens.atoms.lattice import FLUX, WIDTH, X, Y
-from pymc_lens.atoms.patch import SPACING, Patch, cell, commit, deposit
+from pymc_lens.atoms.patch import BRIGHT, FAINT, SPACING, TAIL, Patch, cell, commit, deposit
 from pymc_lens.numerics.arrays import Array
 from pymc_lens.numerics.jit import jit
 
@@ -109,6 +109,15 @@ def bounce(start: Array, gradient: Array, precision: Array, rng: np.random.Gener
 
 
 @jit
+def _draw_rate(patch: Patch, level: int, flux: float, rng: np.random.Generator) -> float:
+    """The flux's prior times its Jacobian, 1 / flux, is a mixture of exponentials: pick one."""
+    laws = patch.laws
+    base, tail, scale = 1 / laws[level, BRIGHT], laws[level, TAIL], laws[level, FAINT] + flux
+    shape = tail if rng.random() * (base + tail / scale) < base else tail + 1
+    return base + rng.standard_gamma(shape) / scale + rng.standard_exponential() / flux
+
+
+@jit
 def redraw(patch: Patch, atoms: Array, count: int, rng: np.random.Generator) -> None:
     group, axis = _neighbours(patch, atoms, count, rng), X if rng.random() < 0.5 else Y
     size = 2 * group.size
@@ -119,8 +128,7 @@ def redraw(patch: Patch, atoms: Array, count: int, rng: np.random.Generator) -> 
         level, flux = int(atoms[k, WIDTH]), atoms[k, FLUX]
         node, stride, s, t = cell(patch, atoms[k, X], atoms[k, Y], level)
         along, across, free, held = (1, stride, s, t) if axis == X else (stride, 1, t, s)
-        # The Jacobian 1 / flux is the integral of exp(−rate · flux) over an auxiliary rate.
-        rate = 1 / patch.mean[level] + rng.standard_exponential() / flux
+        rate = _draw_rate(patch, level, flux, rng)
         for side in range(2):
             a = 2 * index + side
             nodes[a, 0], nodes[a, 1] = node + side * along, node + side * along + across
@@ -137,13 +145,17 @@ def redraw(patch: Patch, atoms: Array, count: int, rng: np.random.Generator) -> 
             precision[a, a] += tether * tether
             gradient[a] += tether * rng.standard_normal()
     value = bounce(value, gradient, precision, rng)
-    for a in range(size):
-        if not value[a] > 0:
-            return
+    new, odds = atoms[group], 1.0
     for index, k in enumerate(group):
+        low, high = value[2 * index], value[2 * index + 1]
+        if not (low > 0 and high > 0):
+            return
         h = patch.layout[int(atoms[k, WIDTH]), SPACING]
-        used = deposit(patch, atoms, k, -1.0, 0)
-        atoms[k, FLUX] = value[2 * index] + value[2 * index + 1]
-        place = min(value[2 * index + 1] / atoms[k, FLUX], 1 - 1e-9)
-        atoms[k, axis] = (int(atoms[k, axis] / h) + place) * h
-        commit(patch, deposit(patch, atoms, k, 1.0, used))
+        new[index, FLUX] = low + high
+        new[index, axis] = (int(atoms[k, axis] / h) + min(high / (low + high), 1 - 1e-9)) * h
+        odds *= patch.where[int(new[index, Y]), int(new[index, X])]
+        odds /= patch.where[int(atoms[k, Y]), int(atoms[k, X])]
+    if rng.random() < odds:
+        for index, k in enumerate(group):
+            commit(patch, deposit(patch, new, index, 1.0, deposit(patch, atoms, k, -1.0, 0)))
+            atoms[k, FLUX], atoms[k, axis] = new[index, FLUX], new[index, axis]

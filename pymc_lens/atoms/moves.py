@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pymc_lens.atoms.lattice import FLUX, WIDTH, X, Y
-from pymc_lens.atoms.patch import SPACING, Patch, cell, consider, uncounted
+from pymc_lens.atoms.patch import BRIGHT, FAINT, SPACING, TAIL, Patch, cell, consider, uncounted
 from pymc_lens.numerics.arrays import Array
 
 type Generator = np.random.Generator
@@ -26,8 +26,9 @@ def _any_level(patch: Patch, rng: Generator) -> int:
 @uncounted
 def _flux_scale(patch: Patch, x: float, y: float, level: int) -> float:
     """About how far the data and the prior let the flux of an atom here vary."""
-    node = cell(patch, x, y, level)[0]
-    return 1 / (1 / patch.mean[level] + 0.5 * math.sqrt(abs(patch.gram[node, node])))
+    node, laws = cell(patch, x, y, level)[0], patch.laws
+    prior = 0.5 * laws[level, TAIL] / laws[level, FAINT] + 1 / laws[level, BRIGHT]
+    return 1 / (prior + 0.5 * math.sqrt(abs(patch.gram[node, node])))
 
 
 @uncounted
@@ -61,19 +62,23 @@ def death(patch: Patch, atoms: Array, count: int, rng: Generator) -> int:
 
 @uncounted
 def adjust(patch: Patch, atoms: Array, count: int, rng: Generator) -> int:
-    """A symmetric change of an atom's place, flux or width."""
+    """A change of an atom's place, flux or width."""
     k, kind = int(rng.random() * count), rng.random()
     x, y, level, flux = atoms[k, X], atoms[k, Y], int(atoms[k, WIDTH]), atoms[k, FLUX]
+    odds = 1.0
     if kind < 0.6:
         # From a whole cell down to what a bright atom allows, and independent of the atom's place.
         step = 2 * patch.layout[level, SPACING] * math.exp(-4.5 * rng.random() ** 2)
         x, y = x + step * rng.standard_normal(), y + step * rng.standard_normal()
+    elif kind < 0.7:
+        odds = math.exp(rng.standard_normal())
+        flux *= odds
     elif kind < 0.85:
         flux += _flux_scale(patch, x, y, level) * rng.standard_normal()
     else:
         level += 1 if rng.random() < 0.5 else -1
     _propose(patch, 0, x, y, level, flux)
-    return consider(patch, atoms, count, (k, -1), 1, 1.0, rng.random())
+    return consider(patch, atoms, count, (k, -1), 1, odds, rng.random())
 
 
 @uncounted

@@ -15,6 +15,8 @@ uncounted = numba.njit(**OPTIONS, _nrt=False)
 
 #: The columns of `Patch.layout`. A node's index is OFFSET + STRIDE · row + column.
 SPACING, OFFSET, STRIDE = range(3)
+#: The columns of `Patch.laws`: the expected number of atoms, and the law of their fluxes.
+EXPECTED, FAINT, BRIGHT, TAIL = range(4)
 
 
 class Patch(NamedTuple):
@@ -27,8 +29,8 @@ class Patch(NamedTuple):
     levels: tuple[int, int]  # first, stop
     one_pixel: bool
     layout: Array
-    density: Array  # expected atoms per source pixel
-    mean: Array  # their mean flux
+    where: Array  # the chance of an atom in each source pixel
+    laws: Array  # the prior at each level
     gradient: Array
     gram: Array
     nodes: Array  # scratch: the nodes that a proposal changes
@@ -40,6 +42,16 @@ class Patch(NamedTuple):
 def contains(patch: Patch, x: float, y: float, level: float) -> bool:
     left, bottom, right, top = patch.bounds
     return left <= x < right and bottom <= y < top and patch.levels[0] <= level < patch.levels[1]
+
+
+@uncounted
+def intensity(patch: Patch, atoms: Array, k: int) -> tuple[float, float]:
+    """The prior's intensity at an atom, as a factor and an exponent."""
+    level, flux, laws = int(atoms[k, WIDTH]), atoms[k, FLUX], patch.laws
+    faint, bright, tail = laws[level, FAINT], laws[level, BRIGHT], laws[level, TAIL]
+    number = laws[level, EXPECTED] * patch.where[int(atoms[k, Y]), int(atoms[k, X])]
+    hazard = tail / (faint + flux) + 1 / bright
+    return number * hazard, -tail * math.log(1 + flux / faint) - flux / bright
 
 
 @uncounted
@@ -93,15 +105,13 @@ def consider(
     for k in range(born):
         if not (new[k, FLUX] > 0 and contains(patch, new[k, X], new[k, Y], new[k, WIDTH])):
             return count
-        level = int(new[k, WIDTH])
-        odds *= patch.density[level] / patch.mean[level]
-        change -= new[k, FLUX] / patch.mean[level]
+        factor, exponent = intensity(patch, new, k)
+        odds, change = odds * factor, change + exponent
         used = deposit(patch, new, k, 1.0, used)
     for k in old:
         if k >= 0:
-            level = int(atoms[k, WIDTH])
-            odds *= patch.mean[level] / patch.density[level]
-            change += atoms[k, FLUX] / patch.mean[level]
+            factor, exponent = intensity(patch, atoms, k)
+            odds, change = odds / factor, change - exponent
             used = deposit(patch, atoms, k, -1.0, used)
     for a in range(used):
         node = np.uint64(patch.nodes[a])

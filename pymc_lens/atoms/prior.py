@@ -1,7 +1,8 @@
 """The prior on atoms, and the PyMC variable that holds them.
 
-For each width, atoms are a Poisson process over the grid with exponential fluxes. The expected
-number has a gamma prior, and the mean flux an inverse-gamma one.
+For each width, atoms are a Poisson process whose expected number has a gamma prior. An atom's
+flux exceeds f with probability (1 + f / faint)^(−tail) · exp(−f / bright): a power law between two
+scales, as the clumps in galaxies have. With a tail of 0 it is exponential.
 """
 
 import math
@@ -24,33 +25,28 @@ from pymc_lens.numerics.op import Kernel
 
 @dataclass(frozen=True, eq=False)
 class AtomPrior:
-    """`count`, `flux` and the two shapes have one entry for each width.
-
-    `count` is the mean of the expected number, and `flux` the harmonic mean of the mean flux.
-    """
-
     lattice: Lattice
-    count: Array
+    where: Array  #: the chance that an atom lies in each pixel
+    count: Array  #: the mean of the expected number; this and the rest are for each width
     count_shape: Array
-    flux: Array
-    flux_shape: Array
+    faint: Array
+    bright: Array
+    tail: Array
 
     @classmethod
     def of(cls, variable: Value) -> "AtomPrior":
         """The prior of a model's atom variable."""
-        geometry, hyper, _ = variable.owner.op.dist_params(variable.owner)
-        pixels, scale, x, y, one_pixel = geometry.get_value().tolist()
-        hyper = hyper.get_value()
-        return cls(Lattice(int(pixels), scale, (x, y), hyper.shape[1], bool(one_pixel)), *hyper)
+        parameters = variable.owner.op.dist_params(variable.owner)
+        geometry, where, hyper, _ = (parameter.get_value() for parameter in parameters)
+        scale, x, y, one_pixel = geometry.tolist()
+        lattice = Lattice(len(where), scale, (x, y), hyper.shape[1], bool(one_pixel))
+        return cls(lattice, where, *hyper)
 
-    def draw_rates(self, atoms: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Atoms per source pixel and their mean flux, given the atoms in lattice units."""
-        level, levels = atoms[:, WIDTH].astype(int), self.lattice.levels
-        number = np.bincount(level, minlength=levels)
-        total = np.bincount(level, atoms[:, FLUX], minlength=levels)
+    def draw_laws(self, atoms: Array, rng: np.random.Generator) -> Array:
+        """`Patch.laws`, with the expected numbers drawn given the atoms in lattice units."""
+        number = np.bincount(atoms[:, WIDTH].astype(int), minlength=self.lattice.levels)
         expected = rng.gamma(self.count_shape + number) / (self.count_shape / self.count + 1)
-        mean = (self.flux_shape * self.flux + total) / rng.gamma(self.flux_shape + number)
-        return expected / self.lattice.pixels**2, mean
+        return np.column_stack([expected, self.faint, self.bright, self.tail])
 
 
 def _flat(atoms: Array) -> tuple[Array]:
@@ -63,7 +59,7 @@ _guard = Kernel(_flat, None, inputs="f2", outputs="f1")
 
 class AtomRV(SymbolicRandomVariable):
     name = "atom_source"
-    extended_signature = "[rng],[size],(g),(h,l),(n)->[rng],(n,p)"
+    extended_signature = "[rng],[size],(g),(m,m),(h,l),(n)->[rng],(n,p)"
     _print_name = ("Atoms", "\\operatorname{Atoms}")
 
     @classmethod
@@ -72,17 +68,20 @@ class AtomRV(SymbolicRandomVariable):
         if not (rv_size_is_none(size) or size.type.shape == (0,)):
             raise ValueError("an atom variable holds one source; add a variable for each")
         seed, inner = rng.type(), [pt.as_tensor(parameter).type() for parameter in parameters]
-        geometry, hyper, rows = inner
-        count, count_shape, flux, flux_shape = (hyper[i] for i in range(4))
+        geometry, where, hyper, rows = inner
+        count, count_shape, faint, bright, tail = (hyper[i] for i in range(5))
         more = {"return_next_rng": True}
         state, expected = pt.random.gamma(count_shape, scale=count / count_shape, rng=seed, **more)
         state, number = pt.random.poisson(expected, rng=state, **more)
-        state, rate = pt.random.gamma(flux_shape, scale=1 / (flux_shape * flux), rng=state, **more)
-        state, unit = pt.random.uniform(size=(3, rows.shape[0]), rng=state, **more)
+        state, unit = pt.random.uniform(size=(5, rows.shape[0]), rng=state, **more)
         level = (rows[:, None] >= pt.cumsum(number)[:-1]).sum(axis=1)
-        x, y = ((unit[i] - 0.5) * geometry[0] * geometry[1] + geometry[2 + i] for i in (0, 1))
-        columns = [x, y, geometry[1] * 2.0**level, -pt.log1p(-unit[2]) / rate[level]]
-        table = pt.stack(columns, axis=1) * (rows < number.sum())[:, None]
+        pixel, side = pt.searchsorted(pt.cumsum(where.ravel())[:-1], unit[2]), where.shape[0]
+        x = (pixel % side + unit[0] - side / 2) * geometry[0] + geometry[1]
+        y = (pixel // side + unit[1] - side / 2) * geometry[0] + geometry[2]
+        power_law = faint[level] * pt.expm1(-pt.log(unit[3]) / tail[level])
+        flux = pt.minimum(power_law, -bright[level] * pt.log(unit[4]))
+        table = pt.stack([x, y, geometry[0] * 2.0**level, flux], axis=1)
+        table *= (rows < number.sum())[:, None]
         return cls(inputs=[seed, size, *inner], outputs=[state, table])(rng, size, *parameters)
 
 
@@ -95,14 +94,13 @@ class Atoms(Distribution):
     @classmethod
     def dist(cls, prior: AtomPrior, capacity: int, shape: Any = None) -> Any:
         lattice = prior.lattice
-        geometry = np.array(
-            [lattice.pixels, lattice.pixel_scale, *lattice.centre, lattice.one_pixel]
-        )
-        hyper = np.array([prior.count, prior.count_shape, prior.flux, prior.flux_shape])
-        return super().dist([pytensor.shared(a) for a in (geometry, hyper, np.arange(capacity))])
+        geometry = np.array([lattice.pixel_scale, *lattice.centre, lattice.one_pixel])
+        hyper = np.array([prior.count, prior.count_shape, prior.faint, prior.bright, prior.tail])
+        arrays = (geometry, prior.where, hyper, np.arange(capacity))
+        return super().dist([pytensor.shared(array) for array in arrays])
 
-    def support_point(rv: Value, size: Value, geometry: Value, hyper: Value, rows: Value) -> Value:
-        return pt.zeros((rows.shape[0], 4))
+    def support_point(rv: Value, size: Value, *parameters: Value) -> Value:
+        return pt.zeros((parameters[-1].shape[0], 4))
 
     def logp(value: Value, *parameters: Value) -> Value:
         return _guard(value)[0]

@@ -14,6 +14,8 @@ from pymc_lens.numerics.arrays import Array
 
 type Generator = np.random.Generator
 
+_SELDOM = 0.02  # Windows visited less often than this are not worth their memory.
+
 
 class CapacityError(RuntimeError):
     """The atoms filled their table."""
@@ -47,6 +49,9 @@ class AtomSampler:
             box = np.array([0, 0, lattice.pixels, lattice.pixels])
             self._wholes.append(window(lattice, s, first, box, range(lattice.levels), 0.0))
             first += self._wholes[-1].nodes.size
+        self.windows = [w for w in self.windows if w.mass(self.priors[w.source].where) > 0]
+        self._masses = np.array([w.mass(self.priors[w.source].where) for w in self.windows])
+        self._busy: set[Window] = set()
         self._shares = np.array([w.share for w in self.windows])
         self._scratch = (np.zeros(16, np.int64), np.zeros(16), np.zeros((2, 4)))
         self.moves = 0
@@ -65,20 +70,20 @@ class AtomSampler:
         atoms = [a[:n] for a, n in (lattice.from_table(point[name]) for lattice, name in pairs)]
         return np.array([w.occupancy(atoms[w.source]) for w in self.windows], float)
 
-    def anneal(self, point: Point, rng: Generator, sweeps: int = 24, carry: bool = True) -> Point:
+    def anneal(self, point: Point, rng: Generator, sweeps: int = 24) -> Point:
         """Cool the atoms onto the surrogate alone. This is a start, and no exact transition."""
         state = self._state(point, rng)
         form = self.surrogate.form
         top = max(
-            float(np.max(np.abs(form.linear[whole.nodes])) * prior.flux.min())
+            float(np.max(np.abs(form.linear[whole.nodes])) * prior.faint.min())
             for whole, prior in zip(self._wholes, self.priors, strict=True)
         )
         cooling = np.geomspace(max(top, 1.0), 1.0, sweeps - sweeps // 4)
         for heat in [*cooling, *np.ones(sweeps // 4)]:
-            occupancy, rates = self.occupancy(self._point(point, state)), self._rates(state, rng)
-            chosen, moves = self._plan(occupancy, rng, least=0.25)
+            occupancy, laws = self.occupancy(self._point(point, state)), self._laws(state, rng)
+            chosen, moves = self._plan(occupancy, rng)
             for w in chosen:
-                self._visit(self.windows[w], state, rates, moves[w], heat, rng)
+                self._visit(self.windows[w], state, laws, moves[w], heat, rng)
         point = self._point(point, state)
         now = flat([point[name] for name in self.graph.carried])
         change = self.surrogate.carried_mean(state.projection) - now
@@ -99,13 +104,13 @@ class AtomSampler:
         chosen, moves = self._plan(occupancy, rng)
         load = 0.2 + occupancy[chosen, 1]
         groups = np.floor(np.cumsum(np.minimum(load, stride)) / stride - 1e-9)
-        rates, chances = self._rates(state, rng), []
+        laws, chances = self._laws(state, rng), []
         for group in np.split(chosen, np.flatnonzero(np.diff(groups)) + 1):
             trial, gain = state.copy(), 0.0
             # In random order, the group's moves are reversible under the surrogate.
             for w in rng.permutation(group):
                 effort = min(1.0, stride / (0.2 + occupancy[w, 1])) ** 2
-                gain += self._visit(self.windows[w], trial, rates, 1 + effort * moves[w], 1.0, rng)
+                gain += self._visit(self.windows[w], trial, laws, 1 + effort * moves[w], 1.0, rng)
             shift = self.surrogate.root @ (state.projection - trial.projection)
             proposal = moved(self._point(point, trial), self.graph.carried, shift)
             new = self.graph.logp(proposal)
@@ -114,16 +119,27 @@ class AtomSampler:
                 point, state, logp = proposal, trial, new
         return point, float(np.mean(chances))
 
-    def _plan(self, occupancy: Array, rng: Generator, least: float = 0.06) -> tuple[Array, Array]:
-        """The windows of one sweep in random order, and the moves that each window gets."""
-        chance = self._shares * np.minimum(least + occupancy[:, 0] / 2, 1.0)
-        chance /= chance.max()
-        chosen = np.flatnonzero(rng.random(len(chance)) < chance)
-        return rng.permutation(chosen), np.minimum(150 + 60 * occupancy[:, 1], 4000)
+    def _chances(self, occupancy: Array) -> Array:
+        """Of each window's being visited in a sweep."""
+        interest = 0.003 + 10 * self._masses + occupancy @ [0.5, 0.02]
+        chance = self._shares * np.minimum(interest, 1.0)
+        return chance / chance.max()
 
-    def _rates(self, state: _State, rng: Generator) -> list[tuple[Array, Array]]:
+    def prepare(self, occupancy: Array) -> None:
+        """Build what the busy windows need now, so that forked processes share it."""
+        for w in np.flatnonzero(self._chances(occupancy) > _SELDOM):
+            self.surrogate.gram(self.windows[w], keep=True)
+
+    def _plan(self, occupancy: Array, rng: Generator) -> tuple[Array, Array]:
+        """The windows of one sweep in random order, and the moves that each window gets."""
+        chance = self._chances(occupancy)
+        chosen = np.flatnonzero(rng.random(len(chance)) < chance)
+        self._busy = {self.windows[w] for w in chosen if chance[w] > _SELDOM}
+        return rng.permutation(chosen), np.minimum(150 + 100 * occupancy[:, 1], 4000)
+
+    def _laws(self, state: _State, rng: Generator) -> list[Array]:
         return [
-            p.draw_rates(state.atoms[s][: state.counts[s]], rng) for s, p in enumerate(self.priors)
+            p.draw_laws(state.atoms[s][: state.counts[s]], rng) for s, p in enumerate(self.priors)
         ]
 
     def _state(self, point: Point, rng: Generator) -> _State:
@@ -134,7 +150,7 @@ class AtomSampler:
         image, projection = np.zeros(self.surrogate.pixels), np.zeros(len(self.surrogate.root))
         state = _State(list(atoms), list(counts), image, projection)
         for whole in self._wholes:
-            self._visit(whole, state, [(np.zeros(0),) * 2] * len(atoms), -1, 1.0, rng)
+            self._visit(whole, state, [np.zeros((0, 0))] * len(atoms), -1, 1.0, rng)
         return state
 
     def _point(self, point: Point, state: _State) -> Point:
@@ -142,13 +158,15 @@ class AtomSampler:
         return point | dict(zip(self.names, tables, strict=True))
 
     def _visit(
-        self, w: Window, state: _State, rates: list, moves: float, heat: float, rng: Generator
+        self, w: Window, state: _State, laws: list, moves: float, heat: float, rng: Generator
     ) -> float:
         s = w.source
-        gram = self.surrogate.gram(w) if moves >= 0 else np.zeros((0, 0))
+        gram = self.surrogate.gram(w, keep=w in self._busy) if moves >= 0 else np.zeros((0, 0))
         gram = gram if heat == 1.0 else gram / heat
         place = (w.bounds, w.levels, self.lattices[s].one_pixel, w.layout)
-        patch = Patch(*place, *rates[s], np.zeros(w.nodes.size), gram, *self._scratch)
+        patch = Patch(
+            *place, self.priors[s].where, laws[s], np.zeros(w.nodes.size), gram, *self._scratch
+        )
         state.counts[s], gain = visit(
             self.surrogate.form,
             w.nodes,

@@ -15,6 +15,7 @@ from pymc_lens.mass.base import Mass
 from pymc_lens.numerics.arrays import Array, Value, as_value, is_symbolic
 
 MOST_PIXELS = 400
+TAIL = 0.5
 _FIXED = 1e12  # A gamma shape so large that it leaves no spread.
 
 
@@ -25,17 +26,21 @@ class AtomSource(Pixelated):
     ----------
     data
         The image that the source is seen in. It sets the defaults of `pixel_scale` (0.3 of its
-        own) and `flux` (about the faintest atom that it could show).
+        own), `faint` (the faintest atom that it could show) and `bright` (1% of its light).
     pixels, pixel_scale, centre
         The square grid, in arcseconds.
     widths
         How many: they are 1, 2, 4 … pixels. By default the widest is about a sixth of the grid.
     one_pixel
-        Every atom fills one pixel, as in Brewer & Lewis (2008).
-    count, flux
-        The typical number of atoms and their typical flux: one number, or one for each width.
-    count_shape, flux_shape
-        Gamma shapes of the priors on those two, which are inferred; `inf` fixes them.
+        Every atom fills one pixel and has an exponential flux, as in Brewer & Lewis (2008).
+    count, count_shape
+        The mean and the gamma shape of the prior on the expected number of atoms of each width,
+        which is inferred; a shape of `inf` fixes it.
+    faint, bright, tail
+        An atom's flux exceeds f with probability (1 + f / faint)^(−tail) · exp(−f / bright).
+        These and `count` take one number, or one for each width.
+    where
+        An image on the grid: the relative chance of an atom in each pixel. By default, uniform.
     capacity
         Rows in the table. Sampling fails if the atoms fill it.
     """
@@ -51,37 +56,36 @@ class AtomSource(Pixelated):
         widths: int | None = None,
         one_pixel: bool = False,
         count: float | Array = 30.0,
-        flux: float | Array | None = None,
         count_shape: float = 1.0,
-        flux_shape: float = 1.0,
+        faint: float | Array | None = None,
+        bright: float | Array | None = None,
+        tail: float | None = None,
+        where: Array | None = None,
         capacity: int | None = None,
     ) -> None:
-        if is_symbolic(pixel_scale, *centre, count, flux, count_shape, flux_shape):
+        if is_symbolic(pixel_scale, *centre, count, count_shape, faint, bright, tail, where):
             raise TypeError(
                 "the grid and hyperpriors of an AtomSource must be numbers: the atom step "
-                "infers the number and mean flux of atoms by itself"
+                "infers the number of atoms by itself"
             )
-        if data is None and (flux is None or pixel_scale is None):
-            raise InputError("an AtomSource needs the data, or both pixel_scale and flux")
-        if data is not None and pixel_scale is None:
-            pixel_scale = 0.3 * data.grid.pixel_scale
-        assert pixel_scale is not None
-        if not (1 <= pixels <= MOST_PIXELS and pixel_scale > 0):
-            raise InputError(
-                f"a source grid has 1 to {MOST_PIXELS} pixels a side, of positive size"
-            )
-        if widths is None:
-            widths = 1 if one_pixel else default_levels(pixels)
-        if not 1 <= 2 ** (widths - 1) <= (1 if one_pixel else pixels):
-            raise InputError(f"{widths} widths of atom do not suit this grid")
-        self.lattice = Lattice(pixels, pixel_scale, centre, widths, one_pixel)
-        if data is not None and flux is None:
-            flux = faintest_flux(data, self.lattice)
+        tail = (0.0 if one_pixel else TAIL) if tail is None else tail
+        faint = bright if faint is None and tail == 0 else faint
+        if data is None and any(value is None for value in (pixel_scale, faint, bright)):
+            raise InputError("an AtomSource needs the data, or pixel_scale, faint and bright")
+        scale = 0.3 * data.grid.pixel_scale if pixel_scale is None and data else pixel_scale
+        self.lattice = _lattice(pixels, scale or 0.0, centre, widths, one_pixel)
+        if data is not None:
+            faint = faintest_flux(data, self.lattice) if faint is None else faint
+            light = np.abs(data.image - np.median(data.image[~data.mask]))[~data.mask].sum()
+            bright = (light / 100 if tail else faint) if bright is None else bright
 
-        values = (count, min(count_shape, _FIXED), flux, min(flux_shape, _FIXED))
-        hyper = np.array([np.broadcast_to(np.asarray(value, float), widths) for value in values])
-        if not np.all((hyper > 0) & np.isfinite(hyper)):
-            raise InputError("count, flux and their shapes must be positive")
+        values = (count, min(count_shape, _FIXED), faint, bright, tail)
+        hyper = np.array([np.broadcast_to(as_value(v), self.lattice.levels) for v in values])
+        if not (np.all(hyper[:4] > 0) and tail >= 0 and np.isfinite(hyper).all()):
+            raise InputError("count, count_shape, faint and bright must be positive, and tail too")
+        where = np.ones((pixels, pixels)) if where is None else np.asarray(where, float)
+        if where.shape != (pixels, pixels) or not (where.min() >= 0 < where.sum() < np.inf):
+            raise InputError(f"where must be a {pixels}×{pixels} image of chances")
         capacity = capacity or (20_000 if one_pixel else 2000)
         if hyper[0].sum() > capacity / 2:
             raise InputError(f"a capacity of {capacity} is too small for that many atoms")
@@ -89,8 +93,8 @@ class AtomSource(Pixelated):
         model = pm.modelcontext(None)
         model.add_coord(f"{name}_atom", np.arange(capacity))
         model.add_coord("atom_property", PROPERTIES)
-        prior, dims = AtomPrior(self.lattice, *hyper), (f"{name}_atom", "atom_property")
-        self.atoms = Atoms(name, prior, capacity, dims=dims)
+        prior = AtomPrior(self.lattice, where / where.sum(), *hyper)
+        self.atoms = Atoms(name, prior, capacity, dims=(f"{name}_atom", "atom_property"))
         image = paint(self.atoms, *map(pytensor.shared, self.lattice.arrays))
         super().__init__(image, pytensor.shared(to_pixels(self.lattice.grid)))
 
@@ -106,3 +110,15 @@ class AtomSource(Pixelated):
     def draw(self, table: Array) -> Array:
         """The brightness per square arcsecond on `lattice.grid`, for one draw of the atoms."""
         return self.lattice.image(as_value(table))
+
+
+def _lattice(
+    pixels: int, scale: float, centre: tuple[float, float], widths: int | None, one_pixel: bool
+) -> Lattice:
+    if not (1 <= pixels <= MOST_PIXELS and 0 < scale < np.inf):
+        raise InputError(f"a source grid has 1 to {MOST_PIXELS} pixels a side, of positive size")
+    if widths is None:
+        widths = 1 if one_pixel else default_levels(pixels)
+    if not 1 <= 2 ** (widths - 1) <= (1 if one_pixel else pixels):
+        raise InputError(f"{widths} widths of atom do not suit this grid")
+    return Lattice(pixels, scale, centre, widths, one_pixel)

@@ -92,9 +92,7 @@ class AtomStep(BlockedStep):
 def _require_linear(sampler: AtomSampler, point: Point) -> None:
     rng = np.random.default_rng(0)
     probes = [
-        rng.uniform(
-            0, 100 * prior.flux.max() / prior.lattice.grid.pixel_area, prior.lattice.grid.shape
-        )
+        rng.uniform(0, prior.bright.max() / prior.lattice.grid.pixel_area, prior.lattice.grid.shape)
         for prior in sampler.priors
     ]
     images = (sampler.graph.residuals(point, [k * p for p in probes]) for k in range(3))

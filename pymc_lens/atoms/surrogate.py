@@ -49,12 +49,15 @@ class Surrogate:
         """The mean of the carried variables, given atoms with this projection."""
         return self._centre + self.root @ (self._pull - projection)
 
-    def gram(self, window: Window) -> Array:
-        if window not in self._grams:
+    def gram(self, window: Window, keep: bool) -> Array:
+        """The curvature among a window's nodes."""
+        if (gram := self._grams.get(window)) is None:
             block = dense_columns(self.form, window.nodes, self.pixels)
             coupling = self.form.coupling[window.nodes]
-            self._grams[window] = block @ block.T - coupling @ coupling.T
-        return self._grams[window]
+            gram = block @ block.T - coupling @ coupling.T
+            if keep:
+                self._grams[window] = gram
+        return gram
 
 
 def _derivatives(

@@ -1,86 +1,90 @@
 """Tuning of the atom sampler: where its surrogate is centred, and how far it is trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pymc_lens.atoms.graph import Point, flat, moved
+from pymc_lens.atoms.graph import Point
 from pymc_lens.atoms.sampler import AtomSampler
 from pymc_lens.numerics.arrays import Array
 
-_ACCEPTANCE = 0.6
+FIRST_STRIDE = 15.0
+_ACCEPTANCE = 0.55
+_KEPT = 60  # Draws to average.
 
 
 @dataclass
-class Settings:
-    """All that tuning learns. With the model, it rebuilds the same sampler."""
+class Centre:
+    """Where the surrogate is built, and where moves are spent."""
 
-    point: Point  #: the centre of the surrogate
-    images: list[Array]  #: the sources there
+    point: Point
+    images: list[Array]
     occupancy: Array
-    stride: float = 30.0
+
+    @classmethod
+    def of(cls, sampler: AtomSampler, points: Sequence[Point]) -> "Centre":
+        """The mean of some draws."""
+        means = {name: np.mean([p[name] for p in points], axis=0) for name in sampler.graph.carried}
+        point = points[-1] | {name: np.asarray(mean) for name, mean in means.items()}
+        images = [np.mean(each, axis=0) for each in zip(*map(sampler.images, points), strict=True)]
+        return cls(point, images, np.mean([sampler.occupancy(p) for p in points], axis=0))
+
+
+def adapt_stride(stride: float, acceptance: float, age: int) -> float:
+    stride *= np.exp((acceptance - _ACCEPTANCE) * 3 / np.sqrt(age + 3))
+    return float(np.clip(stride, 2.0, 1e4))
 
 
 class Tuning:
-    """Recentres the surrogate on the mean of recent draws, at intervals that grow.
+    """Recentres one chain's surrogate on its recent draws, at intervals that grow.
 
     Nothing changes once tuning stops, so the chain is then exact.
     """
 
-    def __init__(self, sampler: AtomSampler, steps: int, first: int = 4) -> None:
+    def __init__(self, sampler: AtomSampler, steps: int) -> None:
         self.sampler, self.steps, self.done = sampler, steps, 0
-        self.settings: Settings | None = None
+        self.occupancy: Array | None = None
+        self.stride = FIRST_STRIDE
         self._stops = [int(0.8 * steps)]
-        while self._stops[0] >= 2.5 * first:
+        while self._stops[0] >= 10:
             self._stops.insert(0, int(self._stops[0] / 2.5))
-        self._since, self._seen = 0, 0
-        self._sums: list[Array] = []
-
-    def start(self, point: Point, images: list[Array], rng: np.random.Generator) -> Point:
-        """Centre the surrogate on a first guess, and anneal the atoms in if there are none."""
-        sampler = self.sampler
-        sampler.linearise(point, images)
-        empty = not any(point[name].any() for name in sampler.names)
-        start = sampler.anneal(point, rng) if empty else point
-        self.settings = Settings(point, images, sampler.occupancy(start))
-        return start
+        self._since = 0
+        self._recent: list[Point] = []
 
     def advance(
         self, point: Point, sweeps: int, tune: bool, rng: np.random.Generator
     ) -> tuple[Point, float]:
         """One draw, and its mean acceptance."""
-        if self.settings is None:
-            images = self.sampler.images(point)
-            point = self.start(point, images, rng)
-            if not any(image.any() for image in images):
-                self.start(point, self.sampler.images(point), rng)
-        settings, chances = self.settings, []
-        assert settings is not None
+        sampler, chances = self.sampler, []
+        if self.occupancy is None:
+            if not any(point[name].any() for name in sampler.names):
+                self._recentre([point])
+                point = sampler.anneal(point, rng)
+            self._recentre([point])
+        assert self.occupancy is not None
         climb = tune and self.done < 0.3 * self.steps
         for _ in range(sweeps):
-            point, chance = self.sampler.sweep(
-                point, settings.occupancy, settings.stride, rng, climb
-            )
+            point, chance = sampler.sweep(point, self.occupancy, self.stride, rng, climb)
             chances.append(chance)
         if tune:
-            self._learn(settings, point, float(np.mean(chances)))
+            self._learn(point, float(np.mean(chances)))
         return point, float(np.mean(chances))
 
-    def _learn(self, settings: Settings, point: Point, chance: float) -> None:
-        sampler = self.sampler
+    def _learn(self, point: Point, chance: float) -> None:
         self.done += 1
         age = self.done - self._since
-        stride = settings.stride * np.exp((chance - _ACCEPTANCE) * 3 / np.sqrt(age + 3))
-        settings.stride = float(np.clip(stride, 1.0, 1e4))
-        if self.done <= 20 or self.done % 4 == 0:
-            settings.occupancy += (sampler.occupancy(point) - settings.occupancy) / min(age + 1, 10)
-        if not self._stops or age < (self._stops[0] - self._since) / 2:
+        self.stride = adapt_stride(self.stride, chance, age)
+        if not self._stops:
             return
-        now = [flat([point[name] for name in sampler.graph.carried]), *sampler.images(point)]
-        self._sums = [a + b for a, b in zip(self._sums, now, strict=True)] if self._seen else now
-        self._seen += 1
-        if self.done >= self._stops[0]:
-            mean, *settings.images = (total / self._seen for total in self._sums)
-            settings.point = moved(point, sampler.graph.carried, mean - now[0])
-            sampler.linearise(settings.point, settings.images)
-            self._stops, self._since, self._seen = self._stops[1:], self.done, 0
+        span = self._stops[0] - self._since
+        if 2 * age >= span and (span - age) % (span // (2 * _KEPT) + 1) == 0:
+            self._recent.append({name: value.copy() for name, value in point.items()})
+        if age >= span:
+            self._recentre(self._recent or [point])
+            self._stops, self._since, self._recent = self._stops[1:], self.done, []
+
+    def _recentre(self, points: Sequence[Point]) -> None:
+        centre = Centre.of(self.sampler, points)
+        self.sampler.linearise(centre.point, centre.images)
+        self.occupancy = centre.occupancy

@@ -27,6 +27,11 @@ class Window:
     nodes: Array  #: its nodes, among those of all sources
     share: float  #: of a visit a sweep, to make up for overlap
 
+    def mass(self, where: Array) -> float:
+        """The prior's chance that an atom lies within its bounds."""
+        left, bottom, right, top = map(int, self.bounds)
+        return float(where[bottom:top, left:right].sum())
+
     def occupancy(self, atoms: Array) -> tuple[int, int]:
         """How many atoms it holds: at its finest level, and in all."""
         (left, bottom, right, top), (first, stop) = self.bounds, self.levels

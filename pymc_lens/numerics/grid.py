@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-type Array = NDArray[np.float64]
+type Array = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)

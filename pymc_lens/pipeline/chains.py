@@ -4,128 +4,144 @@ Every block has its own seed, and convergence is checked at fixed counts. So nei
 cores nor an interruption changes the draws.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
 
-from pymc_lens.atoms.graph import Point, flat
-from pymc_lens.numerics.arrays import Array
 from pymc_lens.pipeline.draws import Draws, source_summaries, watched
 from pymc_lens.pipeline.options import Options
 from pymc_lens.pipeline.recipe import Recipe
-from pymc_lens.pipeline.source_plan import sersic_image
 from pymc_lens.pipeline.start import Start
-from pymc_lens.pipeline.walker import PILOT_CYCLES, State, Walker
+from pymc_lens.pipeline.walker import State, Walker
+from pymc_lens.pipeline.warm_up import first_walker, learn
 from pymc_lens.pipeline.workers import workers
 from pymc_lens.progress import progress_bar
 from pymc_lens.results.convergence import MIN_CHAINS, verdict
 from pymc_lens.store.checkpoints import Checkpoints
 
-BLOCK = 10  #: draws between checkpoints
-_CHECK = 5  #: blocks between checks of convergence
-_WARM_UP = {"atoms": 2, "sersic": 12}  #: blocks
+BLOCK = 5  #: draws between checkpoints
+_CHECK = 10  #: blocks between checks of convergence
+#: Blocks in each round of warm-up. The shared tuning is renewed between rounds.
+_ROUNDS = {"atoms": (1, 3, 2), "sersic": (4, 10, 6)}
 
 
-def first_point(recipe: Recipe, start: Start) -> Point:
-    values = {name: np.zeros(np.shape(p.centre)) for name, p in recipe.scene.priors.items()}
-    pairs = zip(recipe.atom_names, recipe.plans, strict=False)
-    empty = {name: np.zeros((plan.capacity, 4)) for name, plan in pairs}
-    return recipe.variables.to_point(values | start.values) | empty
+@dataclass
+class Chains:
+    recipe: Recipe
+    start: Start
+    options: Options
+    saved: Checkpoints
+    cores: int
+    progress: bool = True
+    blocks: list[list[State]] = field(default_factory=lambda: [[] for _ in range(MIN_CHAINS)])
+    #: The walker, with the tuning that it is to use.
+    walker: Walker = field(init=False)
+    shared: State = field(init=False)
 
+    def compile(self) -> None:
+        with progress_bar("Compiling the model", None, self.progress):
+            self.walker, self.shared = first_walker(self.recipe, self.start)
 
-def tune(walker: Walker, start: Start, seed: int, saved: Checkpoints, progress: bool) -> None:
-    """Give the walker its shared tuning."""
-    recipe = walker.recipe
-    if not recipe.atoms:
-        walker.adopt({"root": _laplace_root(walker, start), "step_size": 0.2})
-        return
-    with progress_bar("Growing the source", PILOT_CYCLES, progress) as advance:
-        if (tuned := saved.load("pilot")) is None:
-            images = [sersic_image(start, b, plan.lattice) for b, plan in enumerate(recipe.plans)]
-            tuned = walker.pilot(images, np.random.default_rng([seed, 0]), advance)
-            saved.save("pilot", tuned)
-        walker.adopt(tuned)
+    def warm_up(self) -> None:
+        rounds, first = _ROUNDS[self.options.source], 0
+        with progress_bar("Warming up", MIN_CHAINS * sum(rounds), self.progress) as advance:
+            for size in rounds:
+                with self._pool() as submit:
+                    self._extend(first + size, submit, advance, tuned_at=first)
+                if first + size < sum(rounds):
+                    recent = [blocks[first:] for blocks in self.blocks]
+                    self.shared = learn(self.walker, self.shared, recent)
+                first += size
 
+    def sample(self) -> xr.DataTree:
+        warm, goal, options = len(self.blocks[0]), 0, self.options
+        last = -(-options.max_draws // BLOCK)
+        with (
+            self._pool() as submit,
+            progress_bar("Sampling", MIN_CHAINS * last, self.progress) as advance,
+        ):
+            while goal < last:
+                goal = min(goal + _CHECK, last)
+                self._extend(warm + goal, submit, advance)
+                draws = Draws(self.recipe, [blocks[warm:] for blocks in self.blocks])
+                trace = draws.trace(atoms=False)
+                found = verdict(trace, watched(trace), options.ess)
+                ess = f"ESS {found.ess_bulk:.0f} of {options.ess:.0f}"
+                advance(0, f"{ess}, R-hat {found.r_hat or np.nan:.3f}")
+                if found.enough:
+                    break
+        return draws.trace(atoms=True)
 
-def _laplace_root(walker: Walker, start: Start) -> Array:
-    """The start's covariance, carried into the space that is sampled."""
-    priors, variables = start.scene.priors, walker.recipe.variables
-    sizes = np.cumsum([start.values[name].size for name in start.names])[:-1]
+    @contextmanager
+    def _pool(self) -> Iterator[Callable[..., Future]]:
+        """Workers start at the first block that is not saved, so a resumed run skips ahead."""
+        with ExitStack() as stack:
+            started: list[Callable] = []
 
-    def point(shift: Array) -> Array:
-        values = dict(walker.recipe.variables.from_point(walker.point))
-        for name, part in zip(start.names, np.split(shift, sizes), strict=True):
-            standard = priors[name].standardise(start.values[name])
-            values[name] = priors[name].value(standard + part.reshape(np.shape(standard)))
-        found = variables.to_point(values)
-        return flat([found[name] for name in walker.names])
+            def submit(*arguments: object) -> Future:
+                if not started:
+                    self.walker.adopt(self.shared)
+                    count = min(self.cores, MIN_CHAINS) if self.cores > 1 else 0
+                    job = _Job(self.recipe, self.start, self.walker)
+                    started.append(stack.enter_context(workers(count, job)))
+                return started[0](_Job.block, *arguments)
 
-    origin = point(np.zeros(len(start.covariance)))
-    columns = [
-        (point(1e-4 * column) - origin) / 1e-4 for column in np.linalg.cholesky(start.covariance).T
-    ]
-    root = np.transpose(columns)
-    # What the start did not fit, such as dust, begins at the width of its prior.
-    widths = {
-        variables.point_name(n): p.width + 0 * np.asarray(p.centre)
-        for n, p in variables.priors.items()
-    }
-    unfitted = flat([widths[name] for name in walker.names]) * ~root.any(axis=1)
-    return np.linalg.cholesky(root @ root.T + np.diag(unfitted**2))
+            yield submit
 
-
-def _block(walker: Walker, state: State | None, seed: list[int], tune: bool) -> State:
-    rng, recipe = np.random.default_rng(seed), walker.recipe
-    state = state or walker.scatter(rng)
-    block = walker.run(state, BLOCK, tune, rng)
-    return block | {"source": source_summaries(recipe, block["draws"])}
-
-
-def sample(
-    walker: Walker, options: Options, saved: Checkpoints, cores: int, progress: bool
-) -> xr.DataTree:
-    warm, last = _WARM_UP[options.source], -(-options.max_draws // BLOCK)
-    chains: list[list[State]] = [[] for _ in range(MIN_CHAINS)]
-    goal, note = 0, "warming up"
-
-    def extend(submit: Callable, advance: Callable) -> None:
-        """Bring every chain to `goal` blocks after its warm-up, the one furthest behind first."""
+    def _extend(
+        self, goal: int, submit: Callable, advance: Callable, tuned_at: int | None = None
+    ) -> None:
+        """Bring every chain to `goal` blocks, the one furthest behind first."""
         running: dict[Future, int] = {}
         while True:
-            idle = [c for c in range(MIN_CHAINS) if c not in running.values()]
-            idle = sorted((len(chains[c]), c) for c in idle if len(chains[c]) < warm + goal)
-            if idle and len(running) < cores:
-                index, c = idle[0]
-                if (block := saved.load(f"chain{c}-block{index}")) is not None:
-                    chains[c].append(block)
-                    advance(note=note)
+            idle = [(len(b), c) for c, b in enumerate(self.blocks) if c not in running.values()]
+            index, chain = min(idle, default=(goal, 0))
+            if index < goal and len(running) < self.cores:
+                if (block := self.saved.load(f"chain{chain}-block{index}")) is not None:
+                    self._append(chain, block, advance)
                     continue
-                state = {k: chains[c][-1][k] for k in ("point", "step_size")} if index else None
-                seed = [options.seed, 1 + c, index]
-                running[submit(_block, state, seed, index < warm)] = c
+                state = self.blocks[chain][-1]["state"] if index else None
+                age = None if tuned_at is None else BLOCK * (index - tuned_at)
+                running[submit(state, [self.options.seed, chain, index], age)] = chain
             elif running:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    c = running.pop(future)
-                    saved.save(f"chain{c}-block{len(chains[c])}", future.result())
-                    chains[c].append(future.result())
-                    advance(note=note)
+                    chain = running.pop(future)
+                    name = f"chain{chain}-block{len(self.blocks[chain])}"
+                    self.saved.save(name, future.result())
+                    self._append(chain, future.result(), advance)
             else:
                 return
 
-    with (
-        workers(min(cores, MIN_CHAINS) if cores > 1 else 0, walker) as submit,
-        progress_bar("Sampling", MIN_CHAINS * (warm + last), progress) as advance,
-    ):
-        while goal < last:
-            goal = min(goal + _CHECK, last)
-            extend(submit, advance)
-            draws = Draws(walker.recipe, [blocks[warm:] for blocks in chains])
-            trace = draws.trace(atoms=False)
-            found = verdict(trace, watched(trace), options.ess)
-            note = f"ESS {found.ess_bulk:.0f} of {options.ess:.0f}, R-hat {found.r_hat or 1:.3f}"
-            advance(0, note)
-            if found.enough:
-                break
-    return draws.trace(atoms=True)
+    def _append(self, chain: int, block: State, advance: Callable) -> None:
+        if self.blocks[chain]:
+            del self.blocks[chain][-1]["state"]  # Its padded table of atoms is large.
+        self.blocks[chain].append(block)
+        advance()
+
+
+@dataclass
+class _Job:
+    """What a worker holds."""
+
+    recipe: Recipe
+    start: Start
+    walker: Walker
+
+    def block(self, state: State | None, seed: list[int], age: int | None) -> State:
+        rng = np.random.default_rng(seed)
+        block = self.walker.run(state or self.walker.scatter(rng), BLOCK, rng, age)
+        return block | {"source": source_summaries(self.recipe, block["draws"])}
+
+    def __reduce__(self) -> tuple:
+        return _rebuild, (self.recipe, self.start, self.walker.shared)
+
+
+def _rebuild(recipe: Recipe, start: Start, shared: State) -> _Job:
+    """In a worker that is spawned and not forked. Compiled code comes from the cache on disk."""
+    walker, _ = first_walker(recipe, start)
+    walker.adopt(shared)
+    return _Job(recipe, start, walker)

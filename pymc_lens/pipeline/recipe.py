@@ -112,7 +112,9 @@ class Recipe:
             widths=lattice.levels,
             one_pixel=lattice.one_pixel,
             count=plan.count,
-            flux=plan.flux,
+            faint=plan.faint,
+            bright=plan.bright,
+            where=plan.where,
             capacity=plan.capacity,
         )
         return atoms.following(self.scene.lens(values), plan.frame)

@@ -21,8 +21,9 @@ def recipe_to_tree(recipe: Recipe) -> xr.DataTree:
     for band, plan in enumerate(recipe.plans):
         arrays = {name: (dims, getattr(plan.frame, name)) for name, dims in _FRAME.items()}
         rest = {"lattice": asdict(plan.lattice), "count": plan.count, "capacity": plan.capacity}
-        attrs = {"plan": json.dumps(rest)}
-        tree[f"source{band + 1}"] = xr.Dataset(arrays | {"flux": ("width", plan.flux)}, attrs=attrs)
+        attrs = {"plan": json.dumps(rest | {"bright": plan.bright})}
+        arrays |= {"faint": (("width",), plan.faint), "where": (("y", "x"), plan.where)}
+        tree[f"source{band + 1}"] = xr.Dataset(arrays, attrs=attrs)
     return tree
 
 
@@ -34,5 +35,6 @@ def recipe_from_tree(tree: xr.DataTree) -> Recipe:
         lattice = rest.pop("lattice")
         lattice = Lattice(**lattice | {"centre": tuple(lattice["centre"])})
         frame = SourceFrame(**{name: np.asarray(group[name]) for name in _FRAME})
-        plans.append(SourcePlan(lattice, flux=np.asarray(group["flux"]), frame=frame, **rest))
+        rest |= {name: np.asarray(group[name]) for name in ("faint", "where")}
+        plans.append(SourcePlan(lattice, frame=frame, **rest))
     return Recipe(scene, plans, **json.loads(tree.attrs["recipe"]))

@@ -4,26 +4,31 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
+from pymc_lens.atoms.footprints import bilinear
 from pymc_lens.atoms.frame import SourceFrame
 from pymc_lens.atoms.lattice import Lattice, default_levels
 from pymc_lens.atoms.prior import faintest_flux
+from pymc_lens.imaging.data import Imaging
 from pymc_lens.imaging.variance import noise_variance
+from pymc_lens.mass.base import Mass
 from pymc_lens.numerics.arrays import Array
+from pymc_lens.numerics.grid import Grid
 from pymc_lens.pipeline.options import Options
 from pymc_lens.pipeline.start import Start
 
 _FINEST, _COARSEST, _MOST = 0.3, 0.45, 200  # Source pixels in image pixels, and along a side.
-# By whether atoms fill one pixel: their prior mean number, and the rows that the pilot run gets.
-_COUNT = {False: 30.0, True: 1000.0}
-_ROOM = {False: 4000, True: 40_000}
+_ONE_PIXEL_ATOMS = 2000.0
 
 
 @dataclass(frozen=True, eq=False)
 class SourcePlan:
     lattice: Lattice
     count: float
-    flux: Array
+    faint: Array
+    bright: float
+    where: Array
     frame: SourceFrame
     capacity: int
 
@@ -52,9 +57,30 @@ def plan_source(start: Start, band: int, options: Options) -> SourcePlan:
     levels = 1 if one_pixel else default_levels(pixels)
     lattice = Lattice(pixels, float(scale), (x, y), levels, one_pixel)
     frame = SourceFrame.fit(data, lens, source, variance)
-    return SourcePlan(
-        lattice, _COUNT[one_pixel], faintest_flux(data, lattice), frame, _ROOM[one_pixel]
-    )
+    image = sersic_image(start, band, lattice)
+    total = float(image.sum()) * scale**2
+    faint = faintest_flux(data, lattice)
+    if one_pixel:
+        bright, where = max(total / _ONE_PIXEL_ATOMS, faint[0]), np.ones(image.shape)
+        return SourcePlan(lattice, _ONE_PIXEL_ATOMS, faint, bright, where, frame, 40_000)
+    where = _envelope(image, lattice.grid) * _seen(data, lens, lattice.grid)
+    return SourcePlan(lattice, 30.0, faint, max(total / 4, 10 * faint.max()), where, frame, 4000)
+
+
+def _envelope(image: Array, grid: Grid) -> Array:
+    """A broad hump of the light's size, at its centroid. It says nothing of any detail."""
+    weights = np.maximum(image, 0).ravel() + 1e-300
+    x, y = (np.average(axis.ravel(), weights=weights) for axis in grid.coordinates())
+    distance = grid.distance_from(x, y)
+    radius = np.quantile(distance.ravel(), 0.6, weights=weights, method="inverted_cdf")
+    return (1 + (distance / max(radius, 4 * grid.pixel_scale)) ** 2) ** -1.5
+
+
+def _seen(data: Imaging, lens: Mass, grid: Grid) -> Array:
+    """Where the fitted pixels look. Elsewhere atoms would add flux that nothing constrains."""
+    traced = lens.trace(*(axis[~data.mask] for axis in data.grid.coordinates()))
+    hits = bilinear(*grid.to_pixel(*traced), grid.shape).sum(axis=0).reshape(grid.shape)
+    return ndimage.distance_transform_edt(hits == 0) * grid.pixel_scale < data.grid.pixel_scale
 
 
 def sersic_image(start: Start, band: int, lattice: Lattice) -> Array:

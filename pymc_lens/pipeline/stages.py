@@ -13,8 +13,8 @@ from pymc_lens.atoms.sampler import CapacityError
 from pymc_lens.cosmology import Distances
 from pymc_lens.imaging.data import Imaging
 from pymc_lens.inference.evidence import NoEvidence, log_evidence
-from pymc_lens.pipeline import chains
 from pymc_lens.pipeline.assess import assess
+from pymc_lens.pipeline.chains import Chains
 from pymc_lens.pipeline.options import Options
 from pymc_lens.pipeline.positions import fit_positions
 from pymc_lens.pipeline.products import RAY_DRAWS, derived_draws, fit_maps
@@ -24,7 +24,6 @@ from pymc_lens.pipeline.start import NoLens, Start, find_start
 from pymc_lens.pipeline.start_store import start_from_tree, start_to_tree
 from pymc_lens.pipeline.start_terms import LENS
 from pymc_lens.pipeline.timing import Timer
-from pymc_lens.pipeline.walker import Walker
 from pymc_lens.pipeline.workers import workers
 from pymc_lens.progress import progress_bar
 from pymc_lens.results.convergence import MIN_CHAINS
@@ -70,16 +69,19 @@ def _fit(
     with timer("start"):
         start = _start(bands, options, folder, progress)
     recipe, stage_one = Recipe.choose(start, options), folder.file("positions.nc")
-    with workers(min(cores - 1, 1), (start, options)) as submit, timer("tuning"):
-        # The positions' own posterior needs no image, so it runs beside the pilot.
-        if start.positions is not None and not (folder.resumed and stage_one.exists()):
-            submit(_fit_positions, stage_one)
-        with progress_bar("Compiling the model", None, progress):
-            walker = Walker(recipe, chains.first_point(recipe, start))
-        chains.tune(walker, start, options.seed, folder.checkpoints, progress)
+    chains = Chains(recipe, start, options, folder.checkpoints, cores, progress)
+    with workers(min(cores - 1, 1), (start, options)) as submit, timer("compiling"):
+        # The positions' own posterior needs no image, so it runs while the model compiles.
+        wanted = start.positions is not None and not (folder.resumed and stage_one.exists())
+        positions = submit(_fit_positions, stage_one) if wanted else None
+        chains.compile()
+        if positions is not None:
+            positions.result()
+    with timer("warm_up"):
+        chains.warm_up()
     with timer("sampling"):
-        trace = chains.sample(walker, options, folder.checkpoints, cores, progress)
-    del walker
+        trace = chains.sample()
+    del chains
     recipe = recipe.with_capacity(trace["posterior"].sizes.get("source_atom", 0))
 
     with timer("results"):
