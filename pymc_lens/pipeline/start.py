@@ -17,7 +17,7 @@ from pymc_lens.pipeline.start_band import BandFit
 from pymc_lens.pipeline.start_fit import Draft
 from pymc_lens.pipeline.start_joint import finished
 from pymc_lens.pipeline.start_lens import Contest, Trial
-from pymc_lens.pipeline.start_light import Survey, survey
+from pymc_lens.pipeline.start_light import FIELD, Survey, survey
 from pymc_lens.pipeline.start_noise import noise_curvature
 from pymc_lens.pipeline.start_source import count
 from pymc_lens.pipeline.start_terms import MASS
@@ -101,7 +101,23 @@ def _start_at(bands: Sequence[Imaging], centre: Point, options: Options, step: C
     return start_from(surveys, leader, trials, options, step)
 
 
+def _check_options(data: Imaging, options: Options) -> None:
+    radius = options.radius or np.inf
+    used = ~data.mask & (data.grid.distance_from(0, 0) <= min(radius, FIELD))
+    if np.count_nonzero(used) < _FEWEST_PIXELS:
+        raise InputError(f"{data.name}: under {_FEWEST_PIXELS} pixels lie in the region to fit")
+    for place in (*options.satellites, *options.quasar_images):
+        if (
+            data.grid.distance_from(*place).min() > data.grid.pixel_scale
+            or np.hypot(*place) > FIELD
+        ):
+            raise InputError(
+                f"{data.name}: {place} arcsec from the lens galaxy is out of the field"
+            )
+
+
 def _surveys(bands: Sequence[Imaging], centre: Point, options: Options) -> list[Survey]:
+    _check_options(bands[0].recentred(*centre), options)
     first = survey(bands[0], centre, options)
     images = np.transpose([first.draft.values.get(f"quasar_{axis}", []) for axis in "xy"])
     surveys = [first]

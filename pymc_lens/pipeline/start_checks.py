@@ -7,13 +7,14 @@ import numpy as np
 from pymc_lens.inference.search_quasar import spread
 from pymc_lens.pipeline.options import Options
 from pymc_lens.pipeline.start_fit import Draft
-from pymc_lens.pipeline.start_lens import Trial, counter_image, difference
+from pymc_lens.pipeline.start_lens import Trial, difference
+from pymc_lens.pipeline.start_source import counter_image
 from pymc_lens.pipeline.start_terms import LENS
 from pymc_lens.prepare.background import significance
 
 _DETECTION = 100.0  #: the fall in chi-squared that shows arcs, in a search of this many lenses
 _COUNTER_IMAGE = 25.0
-_UNEXPLAINED = 0.15
+_UNEXPLAINED = 0.25
 _CONTRAST = 0.05
 _RING_MASKED = 0.3
 

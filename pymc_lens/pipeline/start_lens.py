@@ -11,11 +11,12 @@ from pymc_lens.pipeline.priors import lens_priors
 from pymc_lens.pipeline.start_blobs import blob_light, find_blobs, with_blobs
 from pymc_lens.pipeline.start_fit import Draft
 from pymc_lens.pipeline.start_light import FIELD, Survey, excess, landmarks, tolerant
-from pymc_lens.pipeline.start_source import main_side, pruned, with_component
-from pymc_lens.pipeline.start_terms import LENS, terms
+from pymc_lens.pipeline.start_source import counter_image, pruned, with_component
+from pymc_lens.pipeline.start_terms import LENS
+from pymc_lens.prepare.background import smoothed
 from pymc_lens.prepare.region import binned, circle
 
-_STARTS = 8
+_DOUBLE_STARTS = 8  #: two quasar images leave a family of lenses to try
 #: How many lenses go on to each further round, and what that round frees.
 _ROUNDS = ((6, COLUMNS), (3, (*LENS, "galaxy")))
 _RING = 11  #: pixels: the smallest radius to which binning may shrink a ring
@@ -46,20 +47,22 @@ class Contest:
     def starts(self, largest: float | None, rng: np.random.Generator) -> Array:
         """Lenses worth a trial, as rows of `COLUMNS` and the scan's score."""
         if self.focus is not None:
-            rows = lenses_through(*self.focus, 2 if self.focus.shape[1] > 3 else _STARTS, rng)
+            rows = lenses_through(
+                *self.focus, 2 if self.focus.shape[1] > 3 else _DOUBLE_STARTS, rng
+            )
             return np.column_stack([rows, np.zeros(len(rows))])
         data, pixel = self.left, self.left.grid.pixel_scale
         smallest = max(1.5 * data.psf.fwhm * pixel, 2.5 * pixel, 0.2)
         largest = min(0.85 * (largest or np.inf), 0.45 * max(data.grid.shape) * pixel, FIELD / 1.6)
-        noises = [self.noise]
-        if self.blobs:  # a second scan all but ignores them
+        # A real galaxy leaves broad residuals, which the second view takes off.
+        broad = smoothed(data.image, data.mask, max(0.3 / pixel, 2 * data.psf.fwhm))
+        views = [(data.image, self.noise, 6), (data.image - broad, self.noise, 3)]
+        if self.blobs:  # and the third all but ignores the blobs
             light = data.render(blob_light(self.blobs))
-            noises.append(np.hypot(self.noise, 2 * light))
-        scans = [Scan(data.grid, data.image, ~data.mask / noise**2) for noise in noises]
-        count = _STARTS - len(scans) + 1
-        return np.vstack(
-            [scan.best(smallest, max(largest, smallest), count, rng) for scan in scans]
-        )
+            views.append((data.image - light, np.hypot(self.noise, light), 6))
+        limits = smallest, max(largest, smallest)
+        scans = [(Scan(data.grid, image, ~data.mask / noise**2), n) for image, noise, n in views]
+        return np.vstack([scan.best(*limits, count, rng) for scan, count in scans])
 
     def run(self, rows: Array) -> list[Trial]:
         """The lenses that lasted to the final round, the best first."""
@@ -83,24 +86,6 @@ class Contest:
         priors = {name: replace(p, width=_CAUTION * p.width) for name, p in priors.items()}
         draft = draft.having(priors, dict(zip(COLUMNS, row, strict=False)))
         return Trial(draft.replace(focus=self.focus), unlensed, 0.0)
-
-
-def counter_image(draft: Draft) -> float:
-    """The fall in chi-squared that is due to the lensed light away from the main image.
-
-    Whatever the galaxy's and the quasars' amplitudes could mimic does not count.
-    """
-    noise, used = draft.noise[0], ~draft.data.mask
-    arcs = (draft.image("source") / noise)[used]
-    main = main_side(draft, arcs)
-    others = [
-        (term.component(draft.values, k) / noise)[used]
-        for term in terms(draft.scene, 0)
-        for k in range(draft.values[term.amplitude].size * (term.kind not in ("source", "blob")))
-    ]
-    basis, far = np.linalg.qr(np.transpose([*others, arcs * main]))[0], arcs * ~main
-    far -= basis @ (far @ basis)
-    return float(far @ (far + 2 * (draft.left() / noise)[used]))
 
 
 def _improved(trial: Trial, free: tuple[str, ...]) -> Trial:

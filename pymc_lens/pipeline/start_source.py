@@ -66,18 +66,17 @@ def pruned(draft: Draft, most: int | None = None) -> Draft:
 
 def without_strays(draft: Draft) -> Draft:
     """Less the components far from the host that show no counter-image: they may be neighbours."""
-    gains, values = _counter_gains(draft), draft.values
-    x, y = _host(draft)
-    apart = np.hypot(values["source_x"] - x, values["source_y"] - y) > 0.35 * draft.radius
+    gains, x, y = (
+        _counter_gains(draft, _images(draft)),
+        *(draft.values[f"source_{a}"] for a in "xy"),
+    )
+    apart = np.hypot(x - x[gains.argmax()], y - y[gains.argmax()]) > 0.35 * draft.radius
     return _keeping(draft, np.flatnonzero(~apart | (gains > 25)))
 
 
-def main_side(draft: Draft, arcs: Array) -> Array:
-    """Of the unmasked pixels, those in the 140° of azimuth that hold most of `arcs`."""
-    x, y = draft.data.grid.coordinates()
-    angle = np.arctan2(y, x)[~draft.data.mask]
-    sectors = np.cos(angle - np.arange(16)[:, None] * np.pi / 8) > np.cos(np.radians(70))
-    return sectors[(sectors @ arcs**2).argmax()]
+def counter_image(draft: Draft) -> float:
+    """The fall in chi-squared that is due to the lensed light away from the main image."""
+    return float(_counter_gains(draft, _images(draft).sum(axis=0, keepdims=True))[0])
 
 
 def for_sampling(draft: Draft) -> Draft:
@@ -114,13 +113,27 @@ def _images(draft: Draft) -> Array:
     return (np.array(images) / draft.noise[0])[:, ~draft.data.mask]
 
 
-def _counter_gains(draft: Draft) -> Array:
-    """The fall in chi-squared from each component's light away from its main image."""
-    left = (draft.left() / draft.noise[0])[~draft.data.mask]
-    far = np.array([image * ~main_side(draft, image) for image in _images(draft)])
-    return (far * (far + 2 * left)).sum(axis=1)
+def _counter_gains(draft: Draft, images: Array) -> Array:
+    """What each image's light gains outside the 140° of azimuth that hold most of it.
+
+    Whatever the galaxy's and the quasars' amplitudes could mimic does not count.
+    """
+    noise, used = draft.noise[0], ~draft.data.mask
+    x, y = draft.data.grid.coordinates()
+    toward = np.arange(16)[:, None] * np.pi / 8
+    sectors = np.cos(np.arctan2(y, x)[used] - toward) > np.cos(np.radians(70))
+    far = images * ~sectors[(images**2 @ sectors.T).argmax(axis=1)]
+    others = [
+        (term.component(draft.values, k) / noise)[used]
+        for term in terms(draft.scene, 0)
+        if term.kind not in ("source", "blob")
+        for k in range(draft.values[term.amplitude].size)
+    ]
+    basis = np.linalg.qr(np.transpose(others))[0]
+    far -= far @ basis @ basis.T
+    return (far * (far + 2 * (draft.left() / noise)[used])).sum(axis=1)
 
 
 def _host(draft: Draft) -> tuple[float, float]:
-    k = _counter_gains(draft).argmax()
+    k = _counter_gains(draft, _images(draft)).argmax() if count(draft) > 1 else 0
     return float(draft.values["source_x"][k]), float(draft.values["source_y"][k])
