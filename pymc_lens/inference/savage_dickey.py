@@ -58,8 +58,14 @@ def savage_dickey(model: Any, trace: xr.DataTree, nested: Mapping[str, float]) -
     if not 0 < at_centre < np.inf:
         raise InputError(f"the prior's density at {dict(nested)} is {at_centre}")
     draws = np.stack([trace["posterior"][n].transpose("chain", "draw") for n in nested], axis=2)
-    factor = _NEAR * np.linalg.cholesky(np.atleast_2d(np.cov(draws.reshape(-1, size).T)))
+    factor = np.linalg.cholesky(np.atleast_2d(np.cov(draws.reshape(-1, size).T)))
     offsets = (draws - centre) @ np.linalg.inv(factor).T
+    distance = np.linalg.norm(offsets.mean(axis=(0, 1)))
+    effective = min(_effective(draws[..., axis], trace) for axis in range(size))
+    enough = effective * np.mean((offsets**2).sum(axis=2) < _NEAR**2) >= MIN_NEAR
+    # Far out in a tail, a wider ball that stays in the tail gives a tighter bound.
+    radius = _NEAR if enough else max(_NEAR, (distance - 3) / 2)
+    factor, offsets = factor * radius, offsets / radius
     near = (offsets**2).sum(axis=2) < 1
 
     # An even sample of the part of that ball which the prior allows, as the value may be a limit.
@@ -67,12 +73,10 @@ def savage_dickey(model: Any, trace: xr.DataTree, nested: Mapping[str, float]) -
     ball = ball[((ball**2).sum(axis=1) < 1) & (prior(centre + ball @ factor.T) > 0)]
     volume = len(ball) / 2**14 * 2**size * factor.diagonal().prod()
 
-    effective = min(_effective(draws[..., axis], trace) for axis in range(size))
-    count = effective * near.mean()
-    if count < MIN_NEAR:
+    if not enough:
         # In a tail the density is convex, so its mean over the ball exceeds its central value.
-        most = gamma.isf(0.05, count + 1) / effective / volume
-        if np.sum(offsets.mean(axis=(0, 1)) ** 2) * _NEAR**2 < size:
+        most = gamma.isf(0.05, effective * near.mean() + 1) / effective / volume
+        if distance**2 < size:
             most *= np.exp(_NEAR**2 / 2)  # Near a peak it is not, by this much for a normal one.
         return BayesFactor(float(np.log(at_centre / most)), None, True)
 

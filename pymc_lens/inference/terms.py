@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pymc_lens.errors import InputError
-from pymc_lens.imaging.noise import NoiseTerms, image_variables
+from pymc_lens.imaging.noise import ImageNoiseRV, NoiseTerms
 from pymc_lens.numerics.arrays import Array, Value
 from pymc_lens.quasar.optics import INTERPRETED
 from pymc_lens.store.fingerprint import fingerprint
@@ -34,10 +34,10 @@ def has_evidence(model: Any) -> bool:
 def describe_data(model: Any) -> dict[str, Any]:
     """The attributes `fingerprint` and `temperature`, which fits must share to be compared."""
     data = [term.tag.data for term in model.potentials if hasattr(term.tag, "data")]
-    images, temperatures = image_variables(model), set()
+    temperatures = set()
     for variable in model.observed_RVs:
         observed = _value(model.rvs_to_values[variable])
-        if variable in images:
+        if isinstance(variable.owner.op, ImageNoiseRV):
             terms = NoiseTerms.of(variable)
             observed = np.where(_value(terms.gain) != 0, observed, np.nan)
             temperatures.add(float(_value(terms.temperature)))

@@ -18,7 +18,6 @@ from pymc_lens.store.folder import ResultFolder
 if TYPE_CHECKING:
     from pymc_lens.mass.base import Mass
 
-_ANGLES = ("mass_angle", "gamma_angle")
 _POOR_FIT = 1e-4  # How seldom a true model may be called a poor fit.
 
 
@@ -90,8 +89,6 @@ def positions_model(
 def _paper_priors(fixed: Mapping[str, float]) -> dict[str, Any]:
     import pymc as pm
 
-    from pymc_lens.numerics.ellipse import ellipticity
-
     if ("e1" in fixed) != ("e2" in fixed) or ("gamma1" in fixed) != ("gamma2" in fixed):
         raise InputError(
             "with the paper's priors, fix both components of e or of gamma, or neither"
@@ -100,12 +97,27 @@ def _paper_priors(fixed: Mapping[str, float]) -> dict[str, Any]:
     if "einstein_radius" not in fixed:
         free["einstein_radius"] = pm.TruncatedNormal("einstein_radius", 1.8, 0.5, lower=1)
     if "e1" not in fixed:
-        q = pm.TruncatedNormal("q", 0.9, 0.2, lower=0, upper=1)
-        derived["e1"], derived["e2"] = ellipticity(q, pm.Uniform("mass_angle", 0, np.pi))
+        tail, cos, sin = _polar_quantile("e")
+        q = pm.Deterministic(
+            "q", pm.icdf(pm.TruncatedNormal.dist(0.9, 0.2, lower=0, upper=1), tail)
+        )
+        derived |= {"e1": (1 - q) / (1 + q) * cos, "e2": (1 - q) / (1 + q) * sin}
     if "gamma1" not in fixed:
-        gamma, angle = pm.Exponential("gamma", scale=0.1), pm.Uniform("gamma_angle", 0, np.pi)
-        derived |= {"gamma1": gamma * np.cos(2 * angle), "gamma2": gamma * np.sin(2 * angle)}
+        tail, cos, sin = _polar_quantile("gamma")
+        derived |= {"gamma1": -0.1 * np.log(tail) * cos, "gamma2": -0.1 * np.log(tail) * sin}
     return free | {name: pm.Deterministic(name, value) for name, value in derived.items()}
+
+
+def _polar_quantile(name: str) -> tuple[Any, Any, Any]:
+    """A uniform variable that is 1 at the origin, and a uniform direction, from a normal pair.
+
+    In polar coordinates themselves, the posterior would bend sharply where it passes the origin.
+    """
+    import pymc as pm
+
+    first, second = pm.Normal(f"{name}1_standard"), pm.Normal(f"{name}2_standard")
+    squared = first**2 + second**2 + 1e-12
+    return np.exp(-squared / 2), first / np.sqrt(squared), second / np.sqrt(squared)
 
 
 def fit_positions(
@@ -166,10 +178,7 @@ def _fit(
         int(np.random.default_rng().integers(2**31)) if options["seed"] is None else options["seed"]
     )
     settings = {"live_points": options["live_points"], "seed": seed, "progress": progress}
-    settings |= {
-        "draws": 4 * options["live_points"],
-        "periodic": [a for a in _ANGLES if a in model],
-    }
+    settings["draws"] = 4 * options["live_points"]
     problems = []
     try:
         trace = sample_nested(model, **settings)
@@ -201,7 +210,7 @@ def _fit(
         "warnings": [*problems, *convergence.reasons],
         # Per constraint: the source takes two, and the priors make up for the lens.
         "reduced_chi2": float(posterior["chi2"].mean()) / (2 * len(positions.x) - 2),
-        "parameters": parameters(trace, mass=choices["mass"], units=dict.fromkeys(_ANGLES, "rad")),
+        "parameters": parameters(trace, mass=choices["mass"]),
         "options": options | {"seed": seed},
         "versions": versions(),
     }

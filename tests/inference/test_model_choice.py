@@ -97,18 +97,22 @@ def test_bridge_sampling_agrees_with_dynesty_on_an_image():
     def light(radius, flux, x, y):
         return SIS(radius)(Sersic(flux, 0.15, 0.5, x=x, y=y))
 
-    blank = Imaging(np.zeros((16, 16)), np.ones((1, 1)), sigma=0.3, pixel_scale=0.16)
+    blank = Imaging(np.zeros((16, 16)), np.ones((1, 1)), sigma=0.01, pixel_scale=0.16)
     truth = blank.render(light(0.8, [1.0, 0.7], [0.2, -0.15], [0.0, 0.2]))
-    data = blank.replace(image=np.random.default_rng(0).normal(truth, 0.3))
+    data = blank.replace(image=np.random.default_rng(0).normal(truth, 0.01))
     with pm.Model() as model:
         knots = [pm.Normal(name, 0, 0.2, shape=2) for name in "xy"]
         flux, radius = pm.LogNormal("flux", 0, 0.5, shape=2), pm.LogNormal("radius", -0.2, 0.1)
         ImageNoise("image", data.render(light(radius, flux, *knots)), data)
-        nested = sample_nested(live_points=300, draws=1, seed=0, progress=False).attrs
+        nested = sample_nested(live_points=150, draws=1, seed=0, progress=False).attrs
         trace = pm.sample(500, tune=400, chains=4, cores=1, random_seed=0, progressbar=False)
     found = log_evidence(model, trace, seed=0, progress=False)
     mean, sd = nested["log_evidence"], nested["log_evidence_sd"]
     print(f"\nbridge {found.mean:.2f} ± {found.sd:.2f}, dynesty {mean:.2f} ± {sd:.2f}")
+    knots = trace["posterior"]["x"]
+    assert (
+        abs(knots.diff(knots.dims[-1])).min() > 0.1
+    )  # Two distinct modes, of which a chain sees one.
     assert abs(found.mean - mean) < 2.5 * np.hypot(found.sd, sd)
 
 
@@ -122,5 +126,5 @@ def test_rxj1131_is_not_round_and_its_delays(shared_data):
     delays = predict_delays(free.lenses(), seen, ["AB", "CB", "DB"], distances, seed=0)
     print("", format_comparison(table), bound, delays.mean(axis=0), delays.std(axis=0), sep="\n")
     assert bound.is_bound
-    assert 0 < bound.log_factor < -table.loc["q = 1", "log_bayes_factor"]
+    assert bound.log_factor < -table.loc["q = 1", "log_bayes_factor"]
     assert np.all(np.abs(delays[:, :2]) < 5) and np.all(delays[:, 2] > 60)

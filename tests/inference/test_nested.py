@@ -6,10 +6,12 @@ from scipy import special, stats
 
 from pymc_lens.atoms.source import AtomSource
 from pymc_lens.errors import InputError
+from pymc_lens.imaging.data import Imaging
 from pymc_lens.inference import nested
 from pymc_lens.inference.nested import sample_nested
 
 DATA = np.array([0.8, 1.9, 1.1])
+BLANK = Imaging(np.eye(12), np.ones((1, 1)), sigma=1.0, pixel_scale=0.1)
 QUICK = {"live_points": 40, "draws": 50, "seed": 1, "progress": False}
 
 
@@ -75,7 +77,7 @@ def test_a_process_pool():
         (lambda: pm.Flat("x"), "improper"),
         (lambda: pm.HalfFlat("x"), "improper"),
         (lambda: pm.VonMises("x", 0, 1), "inverse CDF"),
-        (lambda: AtomSource("x", pixels=8, pixel_scale=0.1, flux=1.0), "atom source"),
+        (lambda: AtomSource("x", BLANK, pixels=8, pixel_scale=0.1), "atom source"),
         (lambda: pm.Normal("x"), "no likelihood"),
     ],
 )

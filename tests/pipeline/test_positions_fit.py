@@ -2,11 +2,16 @@ import json
 
 import numpy as np
 import pytest
+from scipy import stats
+from scipy.optimize import least_squares
 
 from pymc_lens.errors import InputError
+from pymc_lens.inference.nested import sample_nested
 from pymc_lens.pipeline.positions import fit_positions, positions_model
 from pymc_lens.quasar.positions import Positions
 from pymc_lens.quasar.solver import solve
+from pymc_lens.quasar.source_fit import fit_source, log_likelihood
+from pymc_lens.quasar.start import sheared_lens
 
 ROUND = {"e1": 0.0, "e2": 0.0, "gamma2": 0.0}
 
@@ -60,19 +65,49 @@ def test_positions_that_no_lens_fits_are_flagged():
     assert any("No lens" in warning for warning in fit.summary["warnings"])
 
 
+def ridge(seen):
+    """q, ln(posterior mass) and ln ∏|μ| along the line of exact fits, under the paper's priors.
+
+    Seven parameters meet six constraints. Across that line, Laplace's approximation serves.
+    """
+    names, rows = ["einstein_radius", "e1", "e2", "gamma1", "gamma2", "centre_y"], []
+
+    def fit(values, x):
+        lens = sheared_lens("piep", dict(zip(names, values, strict=True), centre_x=x))
+        return fit_source(lens, seen)
+
+    for centres in (np.arange(0.01, 1, 0.02), -np.arange(0.01, 1, 0.02)):
+        values = np.array([1.84, 0.01, 0.02, -0.11, -0.04, -0.04])
+        for x in centres:
+            best = least_squares(lambda v, x: fit(v, x).residuals, values, args=(x,), method="lm")
+            values, e, gamma = best.x, np.hypot(*best.x[1:3]), np.hypot(*best.x[3:5])
+            q, source = (1 - e) / (1 + e), fit(values, x)
+            prior = stats.truncnorm.logpdf(values[0], -1.6, np.inf, 1.8, 0.5)
+            prior += stats.truncnorm.logpdf(q, -4.5, 0.5, 0.9, 0.2) - np.log(
+                np.pi * e * (1 + e) ** 2
+            )
+            prior += stats.expon.logpdf(gamma, scale=0.1) - np.log(2 * np.pi * gamma)
+            prior += stats.norm.logpdf([x, values[5]]).sum()
+            volume = np.log(0.02 * (2 * np.pi) ** 3) - np.linalg.slogdet(best.jac)[1]
+            mass = prior + volume + log_likelihood(source, seen, np.pi * seen.separation**2 / 4)
+            rows.append((q, mass, np.log(np.abs(source.magnification)).sum()))
+    return np.transpose(rows)
+
+
 @pytest.mark.slow
-def test_the_spread_posterior_is_the_image_plane_one_reweighted(shared_data):
+@pytest.mark.parametrize("kind", ["image", "spread"])
+def test_a_weak_centre_against_quadrature_reweighted_for_the_spread(shared_data, kind):
     seen = Positions.read(shared_data / "quasars" / "rxj1131.csv")
-    image, spread = (
-        fit_positions(seen, None, "piep", 1.0, likelihood=kind, priors="paper", seed=0)
-        for kind in ("image", "spread")
-    )
-    q, paper = (fit.trace["posterior"]["q"].values[0] for fit in (image, spread))
-    weights = [np.abs(lens.magnification(seen.x, seen.y)).prod() for lens in image.lenses()]
-    reweighted = np.quantile(q, 0.5, weights=weights, method="inverted_cdf")
-    print(
-        f"median q: {np.median(q):.3f}, spread {np.median(paper):.3f}, reweighted {reweighted:.3f}"
-    )
-    assert "log_evidence" not in spread.summary
-    assert np.median(paper) - np.median(q) > 0.05
-    assert reweighted == pytest.approx(np.median(paper), abs=0.03)
+    q, mass, magnification = ridge(seen)
+    weights = np.exp(mass + magnification * (kind == "spread"))
+    expected = np.quantile(q, 0.5, weights=weights, method="inverted_cdf")
+    model = positions_model(seen, "piep", 1.0, likelihood=kind, priors="paper", extra_images=None)
+    trace = sample_nested(model, live_points=250, draws=500, seed=0)
+    found = float(trace["posterior"]["q"].median())
+    print(f"{kind}: median q {found:.3f}, by quadrature {expected:.3f}")
+    assert found == pytest.approx(expected, abs=0.03)
+    if kind == "image":
+        error = trace.attrs["log_evidence"] - np.log(weights.sum())
+        assert abs(error) < 3 * trace.attrs["log_evidence_sd"]
+    else:
+        assert "log_evidence" not in trace.attrs
