@@ -10,16 +10,22 @@ _CELLS = 72
 
 
 def best_blob(
-    lens: Mass, radius: float, pixels: Array, finest: float, centre: tuple[float, float] | None
+    lens: Mass,
+    radius: float,
+    pixels: Array,
+    finest: float,
+    centre: tuple[float, float] | None,
+    bold: bool = False,
 ) -> tuple[float, float, float, float]:
     """The x, y, sigma and gain in chi-squared of the best Gaussian to add to the source.
 
     `pixels` has rows x, y, residual and inverse variance. The Gaussian is at least `finest`
     wide, and lies near `centre`, or else where the lens makes several images. It may not be much
-    brighter than either parity of image allows, which keeps it off unlensed neighbours.
+    brighter than either parity of image allows, which keeps it off unlensed neighbours, unless it
+    is `bold`: then it stays closer to `centre`, and counts on the lens to adjust.
     """
     x, y, residual, weight = pixels
-    half = radius * (0.9 if centre is None else 0.7)
+    half = radius * (0.9 if centre is None else 0.4 if bold else 0.7)
     middle = centre or (0.0, 0.0)
     step = 2 * half / _CELLS
     u, v = (np.floor((b - m + half) / step) for b, m in zip(lens.trace(x, y), middle, strict=True))
@@ -36,7 +42,8 @@ def best_blob(
         overlap = _gaussian_sums(signal, sigma / step, 1)
         norm = _gaussian_sums(cover, sigma / step, 2) + 1e-9 * weight.max()
         allowed = (2 * np.maximum(overlap, 0) / norm + 2 / np.sqrt(norm)).min(axis=0)
-        height = np.clip(overlap.sum(axis=0) / norm.sum(axis=0), 0, np.minimum(allowed, tallest))
+        allowed = tallest if bold else np.minimum(allowed, tallest)
+        height = np.clip(overlap.sum(axis=0) / norm.sum(axis=0), 0, allowed)
         gain = height * (2 * overlap.sum(axis=0) - height * norm.sum(axis=0))
         if centre is None:
             gain *= norm.min(axis=0) > 0.01 * norm.max(axis=0)

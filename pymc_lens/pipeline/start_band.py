@@ -44,7 +44,7 @@ class BandFit:
         wide = wide.replace(focus=rough.focus)
         wide = source.with_core(wide if source.count(wide) else self._first_source(wide))
         #: The neighbours' pixels, in the survey's frame.
-        self.neighbours = self._neighbours(wide, wide.optimised().left())
+        self.neighbours = self._neighbours(wide, wide.optimised().left(), benefit=0.45)
         arcs = wide.image("source")
         self.radius = options.radius or region.fitted_radius(
             wide.data, wide.radius, arcs, survey.noise
@@ -62,12 +62,15 @@ class BandFit:
         self.draft = self.draft.replace(noise=(wide.noise[0][self.box],)).optimised()
 
     def run(self) -> Draft:
-        most = self.options.sersics
+        most, free = self.options.sersics, self.free
+        # Until the source has some detail, the slope and the centre would bend to make up for it.
+        self.free = tuple(name for name in free if name not in ("slope", "centre_x", "centre_y"))
         self._choose_rays()
         self._refit(steps=6)
         self._refine_psf()
         self._grow(most - 2)
-        self._refit(steps=4)
+        self.free = free
+        self._refit(steps=6)
         self._mask_again()
         self._refit(steps=2)
         self._refine_psf()
@@ -80,7 +83,7 @@ class BandFit:
         strict = with_fitted_noise(with_noise_priors(self.draft)).noise
         self.draft = self.draft.replace(noise=strict).optimised("source", *self.free, steps=4)
         self._grow(most)
-        self.draft = source.pruned(self.draft, most).optimised()
+        self.draft = source.pruned(source.without_strays(self.draft), most).optimised()
         self._measure_correlation()
         self.draft, shift = recentred(self.draft)
         self.origin = np.add(self.survey.origin, shift)
@@ -117,27 +120,20 @@ class BandFit:
         self.draft = self.draft.optimised("source", *self.free, *_FOREGROUND, steps=steps)
 
     def _grow(self, most: int) -> None:
-        """Add Sersics for as long as each earns its place."""
-        draft = source.pruned(self.draft).optimised("source", *self.free, steps=1)
-        for _ in range(most - source.count(draft)):
-            larger, promise = source.with_component(draft)
-            if promise < 0.25 * source.WORTHWHILE:
-                break
-            larger = larger.optimised("source", *self.free, steps=7, fraction=2e-3)
-            if not larger.cost < draft.cost - source.WORTHWHILE:
-                break
-            draft = source.pruned(larger)
-        self.draft = draft
+        self.draft = source.grown(self.draft, most, self.free)
 
-    def _neighbours(self, wide: Draft, left: Array) -> Array:
+    def _neighbours(self, wide: Draft, left: Array, benefit: float = 0.0) -> Array:
+        """Peaks within `benefit` Einstein radii of the ring get the benefit of the doubt."""
         if not self.options.auto_mask:
             return np.zeros(left.shape, bool)
         noise, keep = tolerant(wide, self.survey.noise, 0.05, 0.3), landmarks(wide, 3.0, 3.0)
         # The PSF may lack the diffraction spikes, which fade as the square of the distance.
+        spikes = 0.05 if wide.data.psf is self.survey.data.psf else 0.02
         grid, columns = wide.data.grid, (f"quasar_{name}" for name in ("x", "y", "flux"))
         for x, y, flux in zip(*(wide.values.get(name, ()) for name in columns), strict=True):
             pixels = grid.distance_from(x, y) / grid.pixel_scale
-            noise = np.hypot(noise, 0.05 * flux / (1 + pixels**2))
+            noise = np.hypot(noise, spikes * flux / (1 + pixels**2))
+        keep |= np.abs(grid.distance_from(0, 0) / wide.radius - 1) < benefit
         return neighbours(
             wide.data, wide.lens, wide.radius, left, wide.image("source"), noise, keep
         )
@@ -174,7 +170,9 @@ class BandFit:
         if "quasar_flux" not in draft.values:
             return
         x, y, flux = (draft.values[f"quasar_{name}"] for name in ("x", "y", "flux"))
-        if self.options.refine_psf:
+        # Points that are fainter than their host would only copy its shape into the PSF.
+        dominant = (draft.image("quasar") > draft.image("source") + 10 * self.noise).any()
+        if self.options.refine_psf and dominant:
             # The spikes are best measured on the clean sky beyond the circle.
             wide, left = self._wide_view()
             data = self.survey.data.replace(mask=self.survey.data.mask | self.neighbours)

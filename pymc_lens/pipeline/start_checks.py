@@ -80,7 +80,8 @@ def of_lens(draft: Draft, options: Options) -> Iterator[str]:
         if prior is not None and abs(prior.standardise(draft.values[name])) > 4:
             yield f"The lens is implausible: {name} is {value:.3f}, over 4 sd out in its prior."
     x, y = draft.values.get("quasar_x", np.zeros(0)), draft.values.get("quasar_y", np.zeros(0))
-    if options.quasar and len(x) < 2:
+    peaks = draft.values.get("quasar_flux", np.zeros(0)) * draft.data.psf.kernel.max()
+    if options.quasar and np.count_nonzero(peaks > 5 * np.median(draft.noise[0])) < 2:
         yield "No pair or quad of quasar images was found. If there is one, give their positions."
     elif options.quasar and (miss := np.abs(spread(draft.lens, x, y)).max()) > 0.05 * draft.radius:
         yield f"The lens that fits the arcs misses a quasar image by {miss:.2f} arcsec."

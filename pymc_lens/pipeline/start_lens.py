@@ -12,13 +12,12 @@ from pymc_lens.pipeline.start_blobs import blob_light, find_blobs, with_blobs
 from pymc_lens.pipeline.start_fit import Draft
 from pymc_lens.pipeline.start_light import FIELD, Survey, excess, landmarks, tolerant
 from pymc_lens.pipeline.start_source import counter_image, pruned, with_component
-from pymc_lens.pipeline.start_terms import LENS
 from pymc_lens.prepare.background import smoothed
 from pymc_lens.prepare.region import binned, circle
 
 _DOUBLE_STARTS = 8  #: two quasar images leave a family of lenses to try
 #: How many lenses go on to each further round, and what that round frees.
-_ROUNDS = ((6, COLUMNS), (3, (*LENS, "galaxy")))
+_ROUNDS = ((6, COLUMNS), (3, (*COLUMNS, "galaxy")))
 _RING = 11  #: pixels: the smallest radius to which binning may shrink a ring
 #: The priors' widths are scaled by this, since a rough source's misfit could pay for any lens.
 _CAUTION = 0.5

@@ -29,7 +29,7 @@ def with_noise_priors(draft: Draft) -> Draft:
         )
     if "psf_variance" in draft.values:
         priors["psf_error"] = Prior(1.0, 0.5, log=True)
-    return draft.having(priors, fixed={"noise_pedestal": max(faintest - rms, 0.0)})
+    return draft.having(priors, fixed={"noise_pedestal": max(faintest - rms, 0.0) * used})
 
 
 def with_fitted_noise(draft: Draft) -> Draft:

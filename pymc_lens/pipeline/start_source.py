@@ -16,14 +16,14 @@ def count(draft: Draft) -> int:
     return np.size(draft.values.get("source_amplitude", ()))
 
 
-def with_component(draft: Draft) -> tuple[Draft, float]:
+def with_component(draft: Draft, bold: bool = False) -> tuple[Draft, float]:
     """One more Sersic where the residuals call for it, and a first guess of the gain."""
     data, lens, radius, first = draft.data, draft.lens, draft.radius, not count(draft)
     used, scale = ~data.mask, data.grid.pixel_scale
-    left = draft.left() + first * draft.image("blob")
+    left = draft.left() + draft.image("blob")
     pixels = np.array([*data.grid.coordinates(), left, draft.noise[0] ** -2])[:, used]
     x, y, sigma, gain = best_blob(
-        lens, radius, pixels, 0.5 * scale, None if first else _host(draft)
+        lens, radius, pixels, 0.5 * scale, None if first else _host(draft), bold
     )
     if first and draft.focus is not None:
         x, y = np.mean(lens.trace(*draft.focus), axis=1)
@@ -49,6 +49,22 @@ def with_component(draft: Draft) -> tuple[Draft, float]:
         )
         values[name] = np.r_[draft.values.get(name, ()), prior.centre]
     return with_core(draft.having(priors, values)), gain
+
+
+def grown(draft: Draft, most: int, free: tuple[str, ...]) -> Draft:
+    """With Sersics added while each earns its place, and the `free` parameters refitted."""
+    draft = pruned(draft).optimised("source", *free, steps=1)
+    for _ in range(most - count(draft)):
+        for bold in (False, True):
+            larger, promise = with_component(draft, bold)
+            if promise > 0.25 * WORTHWHILE:
+                larger = larger.optimised("source", *free, steps=8, fraction=1e-3)
+                if larger.cost < draft.cost - WORTHWHILE:
+                    draft = pruned(larger)
+                    break
+        else:
+            break
+    return draft
 
 
 def with_core(draft: Draft) -> Draft:

@@ -64,7 +64,7 @@ def neighbours(
         if distance[at] < 2.0:
             ratio, error = _counter_images(data, lens, (x, y), left, noise)
             absent = ratio + 3 * error < 0.4
-            unproven = ratio < 3 * error and abs(distance[at] - 1) > 0.4
+            unproven = min(ratio, 1) < 3 * error and abs(distance[at] - 1) > 0.4
             if not (absent or unproven and lensed[at] < 0.2 * blobs[at]):
                 continue
         # It reaches as far as it stands out from the noise, the arcs and its surroundings.

@@ -44,6 +44,12 @@ def find_galaxies(data: Imaging, near: tuple[float, float]) -> Array:
     around = (peaks @ [1, 1j])[:, None, None] + circles
     samples = ndimage.map_coordinates(smooth, [around.imag, around.real], order=1)
     dark_side = np.quantile(samples, 0.15, axis=2) if len(peaks) else samples[..., 0]
+    # The wings of a bright point are on every side of it too.
+    psf = ndimage.gaussian_filter(np.pad(data.psf.kernel, 8), width)
+    middle = circles + np.array(psf.shape[::-1]) // 2 @ [1, 1j]
+    wings = ndimage.map_coordinates(psf, [middle.imag, middle.real], order=1).mean(axis=1)
+    as_point = ndimage.map_coordinates(_point_flux(data), peaks.T[::-1], order=1)
+    dark_side = dark_side - np.maximum(as_point, 0)[:, None] * wings
     # Light that rises outward is not this peak's own.
     summit = ndimage.map_coordinates(smooth, peaks.T[::-1], order=1)
     own = np.minimum.accumulate(np.minimum(dark_side, summit[:, None]), axis=1)
@@ -55,9 +61,7 @@ def find_galaxies(data: Imaging, near: tuple[float, float]) -> Array:
 
 def find_points(data: Imaging, count: int = 12) -> Array:
     """Rows of (x, y, flux) for the sharpest peaks, with the flux each would have as a point."""
-    width = max(data.psf.fwhm / 2.355, 0.9)
-    unit = peakedness(np.pad(data.psf.kernel, 8), width).max()
-    flux = peakedness(filled(data.image, data.mask), width) / unit
+    flux = _point_flux(data)
     floor = 6 * np.median(working_noise(data)) / np.linalg.norm(data.psf.kernel)
     peaks = local_maxima(flux, flux > floor, count)
     heights = flux[*np.rint(peaks.T[::-1]).astype(int)]
@@ -66,9 +70,16 @@ def find_points(data: Imaging, count: int = 12) -> Array:
 
 def nearest_peak(data: Imaging, x: float, y: float, reach: float) -> tuple[float, float]:
     """The highest peak within `reach` arcseconds of (x, y), or that point if there is none."""
-    sharp = peakedness(filled(data.image, data.mask), max(data.psf.fwhm / 2.355, 0.9))
+    sharp = _point_flux(data)
     peaks = local_maxima(sharp, (sharp > 0) & (data.grid.distance_from(x, y) <= reach), 1)
     return data.grid.to_sky(*peaks[0]) if len(peaks) else (x, y)
+
+
+def _point_flux(data: Imaging) -> Array:
+    """The flux of a point source that would be as sharp as the image is at each pixel."""
+    width = max(data.psf.fwhm / 2.355, 0.9)
+    unit = peakedness(np.pad(data.psf.kernel, 8), width).max()
+    return peakedness(filled(data.image, data.mask), width) / unit
 
 
 def peakedness(image: Array, width: float) -> Array:
