@@ -135,7 +135,7 @@ class AtomSampler:
         chance = self._chances(occupancy)
         chosen = np.flatnonzero(rng.random(len(chance)) < chance)
         self._busy = {self.windows[w] for w in chosen if chance[w] > _SELDOM}
-        return rng.permutation(chosen), np.minimum(150 + 100 * occupancy[:, 1], 4000)
+        return rng.permutation(chosen), np.minimum(120 + 70 * occupancy[:, 1], 4000)
 
     def _laws(self, state: _State, rng: Generator) -> list[Array]:
         return [

@@ -42,7 +42,9 @@ class Surrogate:
             footprints.indptr.astype(np.int64),
             footprints.indices.astype(np.int32, copy=False),
         )
-        self.form = Quadratic(starts, pixels, footprints.data, coupling, linear)
+        # Moves are limited by reading the footprints, and rounding only changes the stand-in.
+        values = footprints.data.astype(np.float32)
+        self.form = Quadratic(starts, pixels, values, coupling, linear)
         self._grams: dict[Window, Array] = {}
 
     def carried_mean(self, projection: Array) -> Array:

@@ -1,6 +1,5 @@
 """The likelihood of an image, as a PyMC distribution."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,10 +30,6 @@ class NoiseTerms(NamedTuple):
     starts: Value
     columns: Value
     weights: Value
-
-    @classmethod
-    def of(cls, variable: Value) -> "NoiseTerms":
-        return cls(*variable.owner.op.dist_params(variable.owner))
 
 
 class ImageNoiseRV(SymbolicRandomVariable):
@@ -113,13 +108,9 @@ class ImageNoise(Continuous):
         variance = noise_variance(data, flux, **noise)
         return super().dist([flux, variance, *map(pytensor.shared, arrays)])
 
-    def support_point(rv: Value, size: Value, flux: Value, *others: Value) -> Value:  # noqa: N805
+    def support_point(rv: Value, size: Value, flux: Value, *others: Value) -> Value:
         return flux
 
-    def logp(value: Value, *parameters: Value) -> Value:  # noqa: N805
+    def logp(value: Value, *parameters: Value) -> Value:
         terms = NoiseTerms(*parameters)
         return density(value - terms.flux, terms.variance, *terms[3:]) / terms.temperature
-
-
-def image_variables(model: Any) -> Sequence[Value]:
-    return [rv for rv in model.observed_RVs if isinstance(rv.owner.op, ImageNoiseRV)]

@@ -47,7 +47,7 @@ def parser() -> ArgumentParser:
     fit = command("fit", "find the lens in an image, and sample its posterior")
     fit.add_argument("image", nargs="+", metavar="IMAGE", help="FITS; several for several bands")
     fit.add_argument("--cores", type=int, metavar="N", help="processes (default: up to 4)")
-    _file_options(fit.add_argument_group("files (one value, or one for each image)"))
+    _file_options(fit.add_argument_group("files (give each once, or once for each image)"))
     _model_options(fit)
 
     positions = command("positions", "fit a lens to the positions of a quasar's images")
@@ -71,10 +71,10 @@ def parser() -> ArgumentParser:
 def _file_options(group: Any) -> None:
     def each(flag: str, kind: type, purpose: str, **more: Any) -> None:
         name = {str: "FILE", float: "X"}[kind]
-        more = {"metavar": name, "action": "extend", "nargs": "+"} | more
+        more = {"metavar": name, "action": "append"} | more
         group.add_argument(flag, type=kind, help=purpose, **more)
 
-    each("--psf", str, "the PSF, or stars to build it from", required=True)
+    each("--psf", str, "the PSF or a star; repeat it to stack stars", required=True)
     each("--sigma", str, "the noise of each pixel")
     each("--weight", str, "its inverse variance")
     each("--variance", str, "its variance")

@@ -13,15 +13,19 @@ from pymc_lens.pipeline.scene import in_band
 from pymc_lens.results.summary import LENS, with_derived
 
 #: What is watched of a source, whose own parameters can swap labels.
-SOURCE_SUMMARIES = ("unlensed_flux", "unlensed_x", "unlensed_y", "unlensed_radius")
+SOURCE_SUMMARIES = ("aperture_flux", "aperture_x", "aperture_y", "aperture_radius")
 
 
 def source_summaries(recipe: Recipe, points: Mapping[str, Array]) -> dict[str, Array]:
-    """The flux, centroid and rms radius of each draw's sources, on their fixed grids."""
+    """The flux, centroid and rms radius of each draw's sources, within their apertures.
+
+    Far wings trade with the sky, so sums over the whole grid would say little of the source.
+    """
     draws = recipe.variables.from_point(points) | {name: points[name] for name in recipe.atom_names}
     summaries = {}
     for band, plan in enumerate(recipe.plans):
-        x, y = (axis.ravel() for axis in plan.lattice.grid.coordinates())
+        inside = plan.lattice.grid.distance_from(*plan.aperture[:2]) <= plan.aperture[2]
+        x, y = (axis[inside] for axis in plan.lattice.grid.coordinates())
         rows = []
         for values in zip(*draws.values(), strict=True):
             source = recipe.source(recipe.scene.fixed | dict(zip(draws, values, strict=True)), band)

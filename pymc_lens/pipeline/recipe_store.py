@@ -13,6 +13,8 @@ from pymc_lens.pipeline.source_plan import SourcePlan
 from pymc_lens.pipeline.start_store import scene_from_tree, scene_to_tree
 
 _FRAME = {"anchors": ("axis", "anchor"), "traced": ("place",), "gain": ("term", "place")}
+_ARRAYS = {"aperture": ("circle",), "faint": ("width",), "where": ("y", "x")}
+_NUMBERS = ("count", "bright", "capacity")
 
 
 def recipe_to_tree(recipe: Recipe) -> xr.DataTree:
@@ -20,10 +22,9 @@ def recipe_to_tree(recipe: Recipe) -> xr.DataTree:
     tree.attrs["recipe"] = json.dumps({"atoms": recipe.atoms, "temperature": recipe.temperature})
     for band, plan in enumerate(recipe.plans):
         arrays = {name: (dims, getattr(plan.frame, name)) for name, dims in _FRAME.items()}
-        rest = {"lattice": asdict(plan.lattice), "count": plan.count, "capacity": plan.capacity}
-        attrs = {"plan": json.dumps(rest | {"bright": plan.bright})}
-        arrays |= {"faint": (("width",), plan.faint), "where": (("y", "x"), plan.where)}
-        tree[f"source{band + 1}"] = xr.Dataset(arrays, attrs=attrs)
+        arrays |= {name: (dims, getattr(plan, name)) for name, dims in _ARRAYS.items()}
+        rest = {name: getattr(plan, name) for name in _NUMBERS} | {"lattice": asdict(plan.lattice)}
+        tree[f"source{band + 1}"] = xr.Dataset(arrays, attrs={"plan": json.dumps(rest)})
     return tree
 
 
@@ -31,10 +32,8 @@ def recipe_from_tree(tree: xr.DataTree) -> Recipe:
     scene, plans = scene_from_tree(tree), []
     for band in range(len(scene.bands)):
         group = tree.children[f"source{band + 1}"]
-        rest = json.loads(group.attrs["plan"])
-        lattice = rest.pop("lattice")
-        lattice = Lattice(**lattice | {"centre": tuple(lattice["centre"])})
+        rest = json.loads(group.attrs["plan"]) | {name: np.asarray(group[name]) for name in _ARRAYS}
+        rest["lattice"] = Lattice(**rest["lattice"] | {"centre": tuple(rest["lattice"]["centre"])})
         frame = SourceFrame(**{name: np.asarray(group[name]) for name in _FRAME})
-        rest |= {name: np.asarray(group[name]) for name in ("faint", "where")}
-        plans.append(SourcePlan(lattice, frame=frame, **rest))
+        plans.append(SourcePlan(frame=frame, **rest))
     return Recipe(scene, plans, **json.loads(tree.attrs["recipe"]))

@@ -24,12 +24,15 @@ _ONE_PIXEL_ATOMS = 2000.0
 
 @dataclass(frozen=True, eq=False)
 class SourcePlan:
+    """`count` to `capacity` are the arguments of `AtomSource`."""
+
     lattice: Lattice
+    frame: SourceFrame
+    aperture: Array  #: x, y and radius of the circle in which the source is summarised
     count: float
     faint: Array
     bright: float
     where: Array
-    frame: SourceFrame
     capacity: int
 
 
@@ -39,41 +42,43 @@ def plan_source(start: Start, band: int, options: Options) -> SourcePlan:
     arcs = data.render(scene.lensed(values, source, band))
     flux = arcs + data.render(scene.foreground(values, band))
     variance = noise_variance(data, flux, **scene.noise(values, band))
-
-    # The grid holds every ray that carries light near the noise, with room for more.
     significance = np.where(data.mask, 0.0, arcs / np.sqrt(np.where(data.mask, 1.0, variance)))
-    lit = significance >= min(0.5, significance.max() / 20)
+    lattice = _lattice(data, lens, significance, options)
+    grid, frame = lattice.grid, SourceFrame.fit(data, lens, source, variance)
+
+    seen = _seen(data, lens, grid)
+    image = np.maximum(sersic_image(start, band, lattice), 0) * seen + 1e-300
+    x, y = (np.average(axis, weights=image) for axis in grid.coordinates())
+    distance = grid.distance_from(x, y)
+    radius = np.quantile(distance.ravel(), 0.6, weights=image.ravel(), method="inverted_cdf")
+    radius = max(radius, 4 * grid.pixel_scale)
+    place = (lattice, frame, np.array([x, y, 1.5 * radius]))
+
+    faint, total = faintest_flux(data, lattice), float(image.sum()) * grid.pixel_area
+    if lattice.one_pixel:
+        bright = max(total / _ONE_PIXEL_ATOMS, faint[0])
+        return SourcePlan(*place, _ONE_PIXEL_ATOMS, faint, bright, np.ones(grid.shape), 40_000)
+    # A broad hump of the light's size, at its centroid. It says nothing of any detail.
+    where = seen * (1 + (distance / radius) ** 2) ** -1.5
+    return SourcePlan(*place, 30.0, faint, max(total / 4, 10 * faint.max()), where, 4000)
+
+
+def _lattice(data: Imaging, lens: Mass, significance: Array, options: Options) -> Lattice:
+    """A grid that holds every ray whose light is near the noise, with room for more."""
+    lit = ~data.mask & (significance >= min(0.5, significance.max() / 20))
     traced = np.array(lens.trace(*(axis[lit] for axis in data.grid.coordinates())))
     low, high = np.quantile(traced, [0.002, 0.998], axis=1)
     pixel = data.grid.pixel_scale
     side = 1.2 * np.max(high - low) + 4 * pixel
     scale = options.source_scale or side / (options.source_pixels or _MOST)
     if options.source_scale is None and options.source_pixels is None:
-        scale = float(np.clip(scale, _FINEST * pixel, _COARSEST * pixel))
+        scale = np.clip(scale, _FINEST * pixel, _COARSEST * pixel)
     pixels = options.source_pixels or min(8 * max(math.ceil(side / scale / 8), 4), _MOST)
     x, y = map(float, (low + high) / 2)
-
     one_pixel = options.atoms == "pixel"
-    levels = 1 if one_pixel else default_levels(pixels)
-    lattice = Lattice(pixels, float(scale), (x, y), levels, one_pixel)
-    frame = SourceFrame.fit(data, lens, source, variance)
-    image = sersic_image(start, band, lattice)
-    total = float(image.sum()) * scale**2
-    faint = faintest_flux(data, lattice)
-    if one_pixel:
-        bright, where = max(total / _ONE_PIXEL_ATOMS, faint[0]), np.ones(image.shape)
-        return SourcePlan(lattice, _ONE_PIXEL_ATOMS, faint, bright, where, frame, 40_000)
-    where = _envelope(image, lattice.grid) * _seen(data, lens, lattice.grid)
-    return SourcePlan(lattice, 30.0, faint, max(total / 4, 10 * faint.max()), where, frame, 4000)
-
-
-def _envelope(image: Array, grid: Grid) -> Array:
-    """A broad hump of the light's size, at its centroid. It says nothing of any detail."""
-    weights = np.maximum(image, 0).ravel() + 1e-300
-    x, y = (np.average(axis.ravel(), weights=weights) for axis in grid.coordinates())
-    distance = grid.distance_from(x, y)
-    radius = np.quantile(distance.ravel(), 0.6, weights=weights, method="inverted_cdf")
-    return (1 + (distance / max(radius, 4 * grid.pixel_scale)) ** 2) ** -1.5
+    return Lattice(
+        pixels, float(scale), (x, y), 1 if one_pixel else default_levels(pixels), one_pixel
+    )
 
 
 def _seen(data: Imaging, lens: Mass, grid: Grid) -> Array:

@@ -109,7 +109,10 @@ def _fit(
         trace["observed_data"] = recipe.observed()
         trace["recipe"] = recipe_to_tree(recipe)
         save_trace(folder.file("posterior.nc"), trace)
-    summary |= {"choices": start.choices | {"sources": [asdict(p.lattice) for p in recipe.plans]}}
+    summary |= {
+        "choices": start.choices
+        | {"sources": [asdict(p.lattice) | {"aperture": p.aperture} for p in recipe.plans]}
+    }
     summary |= record
     write_outputs(folder, summary, _with_fixed_lens(recipe, trace), maps)
 

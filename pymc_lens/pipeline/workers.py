@@ -12,6 +12,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+#: Forked workers share compiled code and large arrays, but only Linux forks safely.
+FORKS = sys.platform == "linux"
 _shared: Any = None
 
 
@@ -24,8 +26,7 @@ def workers(cores: int, shared: Any = None) -> Iterator[Callable[..., Future]]:
     if cores == 0 or multiprocessing.current_process().daemon:
         yield lambda function, *arguments: _done(function(shared, *arguments))
         return
-    # Forked workers share the compiled code and the surrogate; only Linux forks safely.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = multiprocessing.get_context("fork" if FORKS else "spawn")
     others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(cores, context, _start, (shared,)) as pool:
         try:
