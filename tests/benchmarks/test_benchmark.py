@@ -19,14 +19,15 @@ def script(monkeypatch):
 @pytest.mark.parametrize("mass", ["sie", "epl"])
 def test_the_timed_model_is_lenstronomys_but_for_the_cusp(script, mass):
     work, ours = script("workloads").Workload(mass, 64), script("with_pymc_lens")
-    setting = {"mass": "EPL", "convolution": "fft"}
+    setting = {"mass": mass.upper(), "convolution": "fft"}
+    tolerance = 1e-4 if mass == "sie" else 1e-9  # lenstronomy's SIE has a small core.
     theirs, _ = script("with_lenstronomy").build(work, np.zeros((64, 64)), **setting)
-    np.testing.assert_allclose(ours.midpoint_image(work)[work.inside], theirs, atol=1e-9)
+    np.testing.assert_allclose(ours.midpoint_image(work)[work.inside], theirs, atol=tolerance)
     data = ours.imaging(work)
     timed = data.render(ours.scene(work, work.unpack(work.truth)))[work.inside]
     offset = np.abs(data.grid.coordinates()).max(axis=0)[work.inside] / work.pixel_scale
     away = offset > work.reach + 3
-    np.testing.assert_allclose(timed[away], theirs[away], atol=1e-9)
+    np.testing.assert_allclose(timed[away], theirs[away], atol=tolerance)
 
 
 def test_a_different_image_stops_the_run(script):
