@@ -38,7 +38,7 @@ def describe_data(model: Any) -> dict[str, Any]:
     for variable in model.observed_RVs:
         observed = _value(model.rvs_to_values[variable])
         if isinstance(variable.owner.op, ImageNoiseRV):
-            terms = NoiseTerms.of(variable)
+            terms = NoiseTerms(*variable.owner.op.dist_params(variable.owner))
             observed = np.where(_value(terms.gain) != 0, observed, np.nan)
             temperatures.add(float(_value(terms.temperature)))
         data.append(observed)

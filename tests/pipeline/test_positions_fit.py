@@ -88,7 +88,7 @@ def ridge(seen):
             )
             prior += stats.expon.logpdf(gamma, scale=0.1) - np.log(2 * np.pi * gamma)
             prior += stats.norm.logpdf([x, values[5]]).sum()
-            volume = np.log(0.02 * (2 * np.pi) ** 3) - np.linalg.slogdet(best.jac)[1]
+            volume = np.log(0.02 * (2 * np.pi) ** 3) - np.log(np.linalg.svdvals(best.jac)).sum()
             mass = prior + volume + log_likelihood(source, seen, np.pi * seen.separation**2 / 4)
             rows.append((q, mass, np.log(np.abs(source.magnification)).sum()))
     return np.transpose(rows)
