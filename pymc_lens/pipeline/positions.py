@@ -93,7 +93,8 @@ def _paper_priors(fixed: Mapping[str, float]) -> dict[str, Any]:
         raise InputError(
             "with the paper's priors, fix both components of e or of gamma, or neither"
         )
-    free, derived = {}, {}
+    free: dict[str, Any] = {}
+    derived: dict[str, Any] = {}
     if "einstein_radius" not in fixed:
         free["einstein_radius"] = pm.TruncatedNormal("einstein_radius", 1.8, 0.5, lower=1)
     if "e1" not in fixed:
@@ -177,7 +178,11 @@ def _fit(
     seed = (
         int(np.random.default_rng().integers(2**31)) if options["seed"] is None else options["seed"]
     )
-    settings = {"live_points": options["live_points"], "seed": seed, "progress": progress}
+    settings: dict[str, Any] = {
+        "live_points": options["live_points"],
+        "seed": seed,
+        "progress": progress,
+    }
     settings["draws"] = 4 * options["live_points"]
     problems = []
     try:
