@@ -12,15 +12,13 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.distribution import Distribution, SymbolicRandomVariable
-from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.pytensorf import normalize_rng_param
-from pytensor.tensor.random.utils import normalize_size_param
+from pymc.distributions.distribution import Distribution
 
 from pymc_lens.atoms.lattice import FLUX, WIDTH, Lattice
 from pymc_lens.imaging.data import Imaging
 from pymc_lens.numerics.arrays import Array, Value
 from pymc_lens.numerics.op import Kernel
+from pymc_lens.numerics.random import SingleRV
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,21 +55,17 @@ def _flat(atoms: Array) -> tuple[Array]:
 _guard = Kernel(_flat, None, inputs="f2", outputs="f1")
 
 
-class AtomRV(SymbolicRandomVariable):
+class AtomRV(SingleRV):
     name = "atom_source"
     extended_signature = "[rng],[size],(g),(m,m),(h,l),(n)->[rng],(n,p)"
     _print_name = ("Atoms", "\\operatorname{Atoms}")
 
-    @classmethod
-    def rv_op(cls, *parameters: Value, size: Any = None, rng: Any = None) -> Any:
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        if not (rv_size_is_none(size) or size.type.shape == (0,)):
-            raise ValueError("an atom variable holds one source; add a variable for each")
-        seed, inner = rng.type(), [pt.as_tensor(parameter).type() for parameter in parameters]
-        geometry, where, hyper, rows = inner
+    @staticmethod
+    def draw(rng: Value, *parameters: Value) -> tuple[Value, Value]:
+        geometry, where, hyper, rows = parameters
         count, count_shape, faint, bright, tail = (hyper[i] for i in range(5))
         more = {"return_next_rng": True}
-        state, expected = pt.random.gamma(count_shape, scale=count / count_shape, rng=seed, **more)
+        state, expected = pt.random.gamma(count_shape, scale=count / count_shape, rng=rng, **more)
         state, number = pt.random.poisson(expected, rng=state, **more)
         state, unit = pt.random.uniform(size=(5, rows.shape[0]), rng=state, **more)
         level = (rows[:, None] >= pt.cumsum(number)[:-1]).sum(axis=1)
@@ -82,7 +76,7 @@ class AtomRV(SymbolicRandomVariable):
         flux = pt.minimum(power_law, -bright[level] * pt.log(unit[4]))
         table = pt.stack([x, y, geometry[0] * 2.0**level, flux], axis=1)
         table *= (rows < number.sum())[:, None]
-        return cls(inputs=[seed, size, *inner], outputs=[state, table])(rng, size, *parameters)
+        return state, table
 
 
 class Atoms(Distribution):

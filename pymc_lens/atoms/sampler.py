@@ -110,7 +110,9 @@ class AtomSampler:
             # In random order, the group's moves are reversible under the surrogate.
             for w in rng.permutation(group):
                 effort = min(1.0, stride / (0.2 + occupancy[w, 1])) ** 2
-                gain += self._visit(self.windows[w], trial, laws, 1 + effort * moves[w], 1.0, rng)
+                gain += self._visit(
+                    self.windows[w], trial, laws, float(1 + effort * moves[w]), 1.0, rng
+                )
             shift = self.surrogate.root @ (state.projection - trial.projection)
             proposal = moved(self._point(point, trial), self.graph.carried, shift)
             new = self.graph.logp(proposal)

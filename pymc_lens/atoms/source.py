@@ -26,7 +26,8 @@ class AtomSource(Pixelated):
     ----------
     data
         The image that the source is seen in. It sets the defaults of `pixel_scale` (0.3 of its
-        own), `faint` (the faintest atom that it could show) and `bright` (1% of its light).
+        own, or 0.6 without supersampling), `faint` (the faintest atom that it could show) and
+        `bright` (1% of its light).
     pixels, pixel_scale, centre
         The square grid, in arcseconds.
     widths
@@ -72,8 +73,10 @@ class AtomSource(Pixelated):
         faint = bright if faint is None and tail == 0 else faint
         if data is None and any(value is None for value in (pixel_scale, faint, bright)):
             raise InputError("an AtomSource needs the data, or pixel_scale, faint and bright")
-        scale = 0.3 * data.grid.pixel_scale if pixel_scale is None and data else pixel_scale
-        self.lattice = _lattice(pixels, scale or 0.0, centre, widths, one_pixel)
+        if data is not None and pixel_scale is None:
+            # Atoms much narrower than the rays' spacing could hide between them.
+            pixel_scale = max(0.3, 0.6 / float(np.max(data.supersampling))) * data.grid.pixel_scale
+        self.lattice = _lattice(pixels, pixel_scale or 0.0, centre, widths, one_pixel)
         if data is not None:
             faint = faintest_flux(data, self.lattice) if faint is None else faint
             light = np.abs(data.image - np.median(data.image[~data.mask]))[~data.mask].sum()

@@ -39,7 +39,7 @@ class AtomStep(BlockedStep):
 
     name = "atoms"
     _state_class = AtomState
-    stats_dtypes_shapes = {
+    stats_dtypes_shapes: dict[str, tuple] = {
         "n_atoms": (int, []),
         "atom_flux": (float, []),
         "atom_acceptance": (float, []),

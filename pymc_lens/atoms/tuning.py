@@ -11,6 +11,7 @@ from pymc_lens.numerics.arrays import Array
 
 FIRST_STRIDE = 15.0
 _ACCEPTANCE = 0.55
+_GROWTHS = 12
 _KEPT = 60  # Draws to average.
 
 
@@ -59,8 +60,7 @@ class Tuning:
         sampler, chances = self.sampler, []
         if self.occupancy is None:
             if not any(point[name].any() for name in sampler.names):
-                self._recentre([point])
-                point = sampler.anneal(point, rng)
+                point = self._grow(point, rng)
             self._recentre([point])
         assert self.occupancy is not None
         climb = tune and self.done < 0.3 * self.steps
@@ -70,6 +70,23 @@ class Tuning:
         if tune:
             self._learn(point, float(np.mean(chances)))
         return point, float(np.mean(chances))
+
+    def _grow(self, point: Point, rng: np.random.Generator) -> Point:
+        """Anneal from no atoms, again and again while that helps.
+
+        Each round solves for the source and takes a Gauss–Newton step in everything else, which
+        brings in a lens that starts some way off.
+        """
+        empty, best = {name: point[name] for name in self.sampler.names}, -np.inf
+        for _ in range(_GROWTHS):
+            self._recentre([point])
+            trial = self.sampler.anneal(point | empty, rng)
+            gain = (logp := self.sampler.graph.logp(trial)) - best
+            if gain > 0:
+                point, best = trial, logp
+            if not gain > 20:
+                break
+        return point
 
     def _learn(self, point: Point, chance: float) -> None:
         self.done += 1

@@ -37,7 +37,7 @@ class Window:
         (left, bottom, right, top), (first, stop) = self.bounds, self.levels
         x, y, level = atoms[:, X], atoms[:, Y], atoms[:, WIDTH]
         level = level[(left <= x) & (x < right) & (bottom <= y) & (y < top)]
-        return np.sum(level == first), np.sum((first <= level) & (level < stop))
+        return int(np.sum(level == first)), int(np.sum((first <= level) & (level < stop)))
 
 
 def window(
@@ -45,7 +45,8 @@ def window(
 ) -> Window:
     """`box` is left, bottom, right and top, and `first` the index of the lattice's first node."""
     starts = first + np.concatenate([[0], np.cumsum(lattice.sides**2)])
-    layout, nodes = np.zeros((lattice.levels, 3), np.int64), []
+    layout = np.zeros((lattice.levels, 3), np.int64)
+    nodes: list[Array] = []
     for level in levels:
         h = layout[level, SPACING] = lattice.spacings[level]
         columns, rows = (np.arange(box[i] // h, -(-box[i + 2] // h) + 1) for i in (0, 1))

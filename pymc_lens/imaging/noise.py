@@ -6,10 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
-from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.pytensorf import normalize_rng_param
-from pytensor.tensor.random.utils import normalize_size_param
+from pymc.distributions.distribution import Continuous
 from scipy import sparse
 
 from pymc_lens.errors import InputError
@@ -18,6 +15,7 @@ from pymc_lens.imaging.data import Imaging
 from pymc_lens.imaging.gaussian import colour, density
 from pymc_lens.imaging.variance import noise_variance
 from pymc_lens.numerics.arrays import Value, is_symbolic
+from pymc_lens.numerics.random import SingleRV
 
 
 class NoiseTerms(NamedTuple):
@@ -31,22 +29,22 @@ class NoiseTerms(NamedTuple):
     columns: Value
     weights: Value
 
+    @classmethod
+    def of(cls, variable: Value) -> "NoiseTerms":
+        return cls(*variable.owner.op.dist_params(variable.owner))
 
-class ImageNoiseRV(SymbolicRandomVariable):
+
+class ImageNoiseRV(SingleRV):
     name = "image_noise"
     extended_signature = "[rng],[size],(h,w),(h,w),(),(h,w),(a),(b),(b)->[rng],(h,w)"
     _print_name = ("ImageNoise", "\\operatorname{ImageNoise}")
 
-    @classmethod
-    def rv_op(cls, *parameters: Value, size: Any = None, rng: Any = None) -> Any:
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        if not (rv_size_is_none(size) or size.type.shape == (0,)):
-            raise ValueError("ImageNoise describes one image; add a variable for each")
-        terms = NoiseTerms(*(pt.as_tensor(parameter).type() for parameter in parameters))
-        seed = rng.type()
-        next_rng, white = pt.random.normal(size=terms.gain.shape, rng=seed, return_next_rng=True)
+    @staticmethod
+    def draw(rng: Value, *parameters: Value) -> tuple[Value, Value]:
+        terms = NoiseTerms(*parameters)
+        next_rng, white = pt.random.normal(size=terms.gain.shape, rng=rng, return_next_rng=True)
         draw = terms.flux + pt.sqrt(terms.variance) * colour(white, *terms[3:])
-        return cls(inputs=[seed, size, *terms], outputs=[next_rng, draw])(rng, size, *parameters)
+        return next_rng, draw
 
 
 class ImageNoise(Continuous):

@@ -29,7 +29,7 @@ def with_log_likelihood(
     shape = (posterior.sizes["chain"], posterior.sizes["draw"])
     found, observed = {}, {}
     for rv in images:
-        terms = NoiseTerms(*rv.owner.op.dist_params(rv.owner))
+        terms = NoiseTerms.of(rv)
         options = {"mode": "FAST_COMPILE", "on_unused_input": "ignore"}
         moments = pm.compile(model.free_RVs, [terms.flux, terms.variance], **options)
         used = np.flatnonzero(terms.gain.get_value())
@@ -37,7 +37,9 @@ def with_log_likelihood(
         precision = white.T @ white
         diagonal, data = precision.diagonal(), model.rvs_to_values[rv].get_value().ravel()[used]
         values = np.empty((*shape, used.size))
-        with progress_bar(f"Scoring the pixels of {rv.name}", np.prod(shape), progress) as advance:
+        with progress_bar(
+            f"Scoring the pixels of {rv.name}", shape[0] * shape[1], progress
+        ) as advance:
             for index in np.ndindex(shape):
                 flux, variance = (m.ravel()[used] for m in moments(*(a[index] for a in arrays)))
                 surprise = precision @ ((data - flux) / np.sqrt(variance)) / np.sqrt(diagonal)

@@ -130,7 +130,7 @@ def _binning(side: int) -> Callable[[Array], Array]:
 
 def _distinct(table: Array, count: int) -> Array:
     """The best rows that differ from every better one, in radius or in their quadrupole."""
-    kept = []
+    kept: list[Array] = []
     while len(table) and len(kept) < count:
         kept.append(best := table[table[:, -1].argmax()])
         change = table - best

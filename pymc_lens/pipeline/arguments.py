@@ -10,8 +10,8 @@ from pymc_lens.pipeline.options import CHOICES, Options
 
 
 class _Parser(ArgumentParser):
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, argument_default=SUPPRESS, allow_abbrev=False, **keywords)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(argument_default=SUPPRESS, allow_abbrev=False, **keywords)
         # So that "--satellite -0.1,0.5" is a value, as it is by itself from Python 3.14.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 

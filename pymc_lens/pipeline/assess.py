@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 
 from pymc_lens.pipeline.draws import watched
-from pymc_lens.pipeline.recipe import Recipe
 from pymc_lens.pipeline.start import Start
 from pymc_lens.results.convergence import verdict
 from pymc_lens.results.maps import BandMaps, FitMaps
@@ -15,7 +14,7 @@ _POOR = 1.5  #: of the residuals' rms on the arcs, in units of the noise
 _QUASAR = 0.4  #: arcseconds around each image, where the PSF's errors rule
 
 
-def assess(recipe: Recipe, trace: xr.DataTree, maps: FitMaps, start: Start) -> dict[str, Any]:
+def assess(trace: xr.DataTree, maps: FitMaps, start: Start) -> dict[str, Any]:
     """The verdict, as it heads `summary.json`."""
     convergence = verdict(trace, watched(trace))
     scatter = [_scatter(band, maps) for band in maps.bands]

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pymc_lens.errors import InputError
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 for a fit to trust, 2 for bad input, 3 for a fit that failed its checks."""
     arguments: Namespace = parser().parse_args(argv)
     options = vars(arguments)
-    command = {
+    command: dict[str, Callable[..., int]] = {
         "demo": _demo,
         "fit": _fit,
         "positions": _positions,

@@ -22,7 +22,7 @@ def source_summaries(recipe: Recipe, points: Mapping[str, Array]) -> dict[str, A
     Far wings trade with the sky, so sums over the whole grid would say little of the source.
     """
     draws = recipe.variables.from_point(points) | {name: points[name] for name in recipe.atom_names}
-    summaries = {}
+    summaries: dict[str, Array] = {}
     for band, plan in enumerate(recipe.plans):
         inside = plan.lattice.grid.distance_from(*plan.aperture[:2]) <= plan.aperture[2]
         x, y = (axis[inside] for axis in plan.lattice.grid.coordinates())

@@ -21,7 +21,7 @@ def sample_from(trace: xr.DataTree, model: Any, chains: int = 4, **options: Any)
     """
     posterior = thinned(trace, _DRAWS)
     known = [rv for rv in model.free_RVs if rv.name in posterior]
-    last = trace["posterior"].isel(draw=-1)
+    last = trace["posterior"].to_dataset().isel(draw=-1)
     initvals = [
         {rv.name: last[rv.name][c % last.sizes["chain"]].to_numpy().astype(float) for rv in known}
         for c in range(chains)

@@ -84,7 +84,7 @@ def _galaxies(data: Imaging, options: Options) -> list[Point]:
         raise InputError(f"{data.name}: a fit needs at least {_FEWEST_PIXELS} unmasked pixels")
     found = find_galaxies(data, tuple(middle))[:_GALAXIES]
     if not len(found):
-        raise NoLens(f"No lens was found: {data.name} shows no galaxy above its noise.")
+        raise NoLens(f"{checks.NO_LENS}: {data.name} shows no galaxy above its noise.")
     return [(x, y) for x, y, score in found if score > found[0, 2] - 0.7]
 
 

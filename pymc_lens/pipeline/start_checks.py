@@ -12,6 +12,7 @@ from pymc_lens.pipeline.start_source import counter_image
 from pymc_lens.pipeline.start_terms import LENS
 from pymc_lens.prepare.background import significance
 
+NO_LENS = "No lens was found"
 _DETECTION = 100.0  #: the fall in chi-squared that shows arcs, in a search of this many lenses
 _COUNTER_IMAGE = 25.0
 _UNEXPLAINED = 0.25
@@ -47,12 +48,12 @@ def of_arcs(draft: Draft, found: Sequence[dict[str, float]]) -> Iterator[str]:
     fwhm = min(data.psf.fwhm * data.grid.pixel_scale for data in draft.scene.bands)
     if not gain > _DETECTION:
         yield (
-            f"No lens was found: a lensed source improves chi-squared by {max(gain, 0):.0f} over "
+            f"{NO_LENS}: a lensed source improves chi-squared by {max(gain, 0):.0f} over "
             f"the galaxy alone, and {_DETECTION:.0f} is needed."
         )
     elif best["contrast"] < _CONTRAST:
         yield (
-            f"No lens was found: the arcs are {best['contrast']:.1%} of the light where they lie, "
+            f"{NO_LENS}: the arcs are {best['contrast']:.1%} of the light where they lie, "
             "and may be the galaxy's own structure."
         )
     elif draft.radius < fwhm:

@@ -130,7 +130,7 @@ class _Fit:
             for data, p in zip(scene.bands, self.pixels, strict=True)
         ]
         ends = np.cumsum(
-            [0, *map(len, self.pixels), np.size(draft.focus) * (draft.focus is not None)]
+            [0, *map(len, self.pixels), 0 if draft.focus is None else draft.focus.size]
         )
         self.spans = [slice(*pair) for pair in zip(ends, ends[1:], strict=False)]
         self.target = np.zeros(ends[-1])
@@ -221,7 +221,10 @@ class _Fit:
 def _possible(values: Numbers) -> bool:
     """Whether every ellipse is one, and the slope is a galaxy's."""
     pairs = [(v, values[name.replace("e1", "e2")]) for name, v in values.items() if "e1" in name]
-    return all(np.all(np.hypot(*e) < 0.85) for e in pairs) and 1.1 < values.get("slope", 2) < 2.9
+    return (
+        all(np.all(np.hypot(*e) < 0.85) for e in pairs)
+        and 1.1 < float(values.get("slope", 2)) < 2.9
+    )
 
 
 def _arrays(values: Mapping[str, Any]) -> Numbers:

@@ -47,7 +47,7 @@ class Contest:
         """Lenses worth a trial, as rows of `COLUMNS` and the scan's score."""
         if self.focus is not None:
             rows = lenses_through(
-                *self.focus, 2 if self.focus.shape[1] > 3 else _DOUBLE_STARTS, rng
+                self.focus[0], self.focus[1], 2 if self.focus.shape[1] > 3 else _DOUBLE_STARTS, rng
             )
             return np.column_stack([rows, np.zeros(len(rows))])
         data, pixel = self.left, self.left.grid.pixel_scale

@@ -192,7 +192,7 @@ def _quasar_images(data: Imaging, options: Options, known: Array | None) -> Arra
     if len(rough) or known is not None:
         rows = []
         for place in rough:
-            x, y = nearest_peak(data, *place, max(0.1, 1.5 * fwhm))
+            x, y = nearest_peak(data, place[0], place[1], max(0.1, 1.5 * fwhm))
             distance = data.grid.distance_from(x, y)
             rows.append((x, y, np.abs(data.image[distance <= distance.min() + fwhm]).sum()))
         return np.reshape(rows, (-1, 3))

@@ -45,7 +45,7 @@ def held_to_binned_scatter(draft: Draft) -> Draft:
     A likelihood of independent pixels would otherwise fit the noise of single pixels, which
     understates that of a lens's larger features wherever pixels correlate.
     """
-    fixed = {}
+    fixed: dict[str, Array] = {}
     for band, data in enumerate(draft.scene.bands):
         factor = max(binned_scatter(draft.left(band) / draft.noise[band], data.mask, 4), 1.0)
         fixed |= {name: factor * draft.values[name] for name in _names(draft, band)}
