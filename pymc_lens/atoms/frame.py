@@ -8,17 +8,37 @@ along with the best affine map takes that part of the change off them.
 from dataclasses import dataclass
 
 import numpy as np
+import pymc as pm
 import pytensor
+import pytensor.tensor as pt
+from scipy import ndimage
 
 from pymc_lens.atoms.footprints import bilinear, response
+from pymc_lens.errors import InputError
 from pymc_lens.imaging.correlation import whitening
 from pymc_lens.imaging.data import Imaging
 from pymc_lens.light.base import Light
+from pymc_lens.light.pixelated import Pixelated
 from pymc_lens.mass.base import Mass
 from pymc_lens.numerics.arrays import Array, Value, namespace
+from pymc_lens.numerics.grid import Grid
 
 _PLAIN = 0.05
 _ANCHORS = 24  # Along a side of the image; a change of deflection is smooth on this scale.
+
+
+class _AtStart(Mass):
+    """A lens at the initial point of the model in context."""
+
+    def __init__(self, lens: Mass) -> None:
+        model, x, y = pm.modelcontext(None), pt.dvector(), pt.dvector()
+        traced = model.replace_rvs_by_values(lens.trace(x, y))
+        options = {"mode": "FAST_COMPILE", "on_unused_input": "ignore"}
+        self._trace = pm.compile([x, y, *model.value_vars], traced, **options)
+        self._point = list(map(model.initial_point().get, (v.name for v in model.value_vars)))
+
+    def trace(self, x: Array, y: Array) -> tuple[Array, Array]:
+        return tuple(self._trace(x, y, *self._point))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +91,23 @@ class SourceFrame:
         gain = np.linalg.solve(normal, np.vstack([blend.T @ target for target in targets]).T)
         anchors = low[:, None] + spacing[:, None] * np.indices((_ANCHORS,) * 2)[::-1].reshape(2, -1)
         return cls(anchors, np.concatenate(lens.trace(*anchors)), gain)
+
+    @classmethod
+    def guess(cls, data: Imaging, lens: Mass, grid: Grid) -> "SourceFrame":
+        """Fit it to the image traced onto a source grid, by the lens where the model starts it."""
+        start = _AtStart(lens)
+        traced = start.trace(*(axis[~data.mask] for axis in data.grid.coordinates()))
+        hits, light = bilinear(*grid.to_pixel(*traced), grid.shape), data.image[~data.mask]
+        width = data.grid.pixel_scale / grid.pixel_scale
+        total, weight = (
+            ndimage.gaussian_filter((values @ hits).reshape(grid.shape), width)
+            for values in (np.maximum(light - np.median(light), 0), np.ones(light.size))
+        )
+        # Light that is not lensed, such as the galaxy's core, spreads thinly and far out.
+        rough = Pixelated(total / (weight + weight.mean() + 1e-300) * weight, grid)
+        if not rough.image.any():
+            raise InputError(f"{data.name}: the lens sends none of its light to the source grid")
+        return cls.fit(data, start, rough, np.ones(data.grid.shape))
 
     def matrix(self, lens: Mass) -> Value:
         """The 3×3 matrix that takes (x, y, 1) in this lens's source plane into the frame."""

@@ -93,7 +93,7 @@ class AtomSource(Pixelated):
         if hyper[0].sum() > capacity / 2:
             raise InputError(f"a capacity of {capacity} is too small for that many atoms")
 
-        model = pm.modelcontext(None)
+        self.data, model = data, pm.modelcontext(None)
         model.add_coord(f"{name}_atom", np.arange(capacity))
         model.add_coord("atom_property", PROPERTIES)
         prior = AtomPrior(self.lattice, where / where.sum(), *hyper)
@@ -106,8 +106,15 @@ class AtomSource(Pixelated):
         """The sum of the atoms' fluxes."""
         return self.atoms[:, FLUX].sum()
 
-    def following(self, lens: Mass, frame: SourceFrame) -> Pixelated:
-        """This source on a grid that moves with the lens, which helps the two mix."""
+    def following(self, lens: Mass, frame: SourceFrame | None = None) -> Pixelated:
+        """This source on a grid that moves with the lens. A free lens mixes far better so.
+
+        By default the frame is that of the lens at the model's initial point.
+        """
+        if frame is None:
+            if self.data is None:
+                raise InputError("to follow a lens, an AtomSource needs the data or a frame")
+            frame = SourceFrame.guess(self.data, lens, self.lattice.grid)
         return Pixelated(self.image, self.affine @ frame.matrix(lens))
 
     def draw(self, table: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from typing import Any, NoReturn
 
 from pymc_lens import __version__
@@ -105,6 +105,11 @@ def _model_options(command: ArgumentParser) -> None:
     point: dict[str, Any] = {"type": _pair, "metavar": "X,Y"}
     add("--quasar", action="store_true", help="the source has a point-like nucleus")
     add("--satellite", dest="satellites", action="append", **point, help="an SIS with light")
+    add(
+        "--tie-quasar",
+        action=BooleanOptionalAction,
+        help="fit its positions too (default: unless piep)",
+    )
     add("--dust", action="store_true", help="a smooth transmission map on the lensed light")
     add("--fixed-lens", action="store_true", help="hold the lens at the Sersic fit")
     add("--temperature", type=float, metavar="T", help="divides the log-likelihood")

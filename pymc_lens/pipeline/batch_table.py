@@ -99,7 +99,7 @@ def _value(row: Row, column: str) -> Any:
         return row.number(column, _UNITS.get(column))
     if kind is Path:
         return str(row.path.absolute().parent / os.path.expanduser(text))
-    if kind is bool:
+    if bool in kinds:
         if text.lower() not in _TRUTH:
             raise row.error(f"{column} is {text!r}, which is neither true nor false")
         return _TRUTH[text.lower()]

@@ -28,7 +28,9 @@ def conclude(
     """Complete the trace in place. Returns the summary, and the draws and maps for the figures."""
     recipe = recipe.with_capacity(trace["posterior"].sizes.get("source_atom", 0))
     pixels = [(np.where(data.mask, 0, data.image), data.mask) for data in recipe.scene.bands]
-    trace.attrs |= {"temperature": options.temperature, "fingerprint": fingerprint(pixels)}
+    # An evidence that includes the quasar's positions is one of other data.
+    digest = fingerprint(pixels, "astrometry_weights" in recipe.scene.fixed and not recipe.atoms)
+    trace.attrs |= {"temperature": options.temperature, "fingerprint": digest}
     distances = None
     if options.z_lens is not None and options.z_source is not None:
         distances = Distances(options.z_lens, options.z_source)

@@ -42,6 +42,7 @@ class Options:
     quasar_images: tuple[Point, ...] = ()  #: rough positions, in place of the search for them
     radius: float | None = None  #: of the fitted region
     auto_mask: bool = True  #: mask neighbours, and saturated and dead pixels
+    tie_quasar: bool | None = None  #: the images must share a source; None: unless mass is "piep"
     refine_psf: bool = True  #: correct the PSF from the quasar images
     noise: str = "correlated"
     dust: bool = False

@@ -76,6 +76,8 @@ class Recipe:
             values |= {name: v(name) if callable(v) else v for name, v in changes.items()}
             values = Variables(priors).declare(values)
             model.lens = scene.lens(values)
+            if (offsets := scene.astrometry(values)) is not None:
+                pm.Potential("astrometry", -0.5 * (offsets**2).sum())
             for band, data in enumerate(scene.bands):
                 arcs = self.lensed(values, self._source(values, band), band)
                 flux = data.render(arcs + scene.foreground(values, band))

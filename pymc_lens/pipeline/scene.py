@@ -16,7 +16,7 @@ from pymc_lens.mass.piep import PIEP
 from pymc_lens.mass.shear import Shear
 from pymc_lens.mass.sie import SIE
 from pymc_lens.mass.sis import SIS
-from pymc_lens.numerics.arrays import Array, Value
+from pymc_lens.numerics.arrays import Array, Value, namespace
 from pymc_lens.pipeline.priors import Prior
 
 type Values = Mapping[str, Value]
@@ -25,6 +25,15 @@ type Values = Mapping[str, Value]
 def in_band(name: str, band: int) -> str:
     """The name of a parameter that each band has for itself."""
     return f"{name}_band{band + 1}" if band else name
+
+
+def radial_stretch(lens: Mass, places: Value) -> tuple[Value, Value]:
+    """Points traced to the source plane, all x and then all y, and their mean radial stretch."""
+    pairs = namespace(places).concatenate([places, 1.01 * places], axis=1)
+    traced = lens.trace(pairs[0], pairs[1])
+    both = namespace(*traced).stack(traced).reshape((2, 2, -1))
+    near, far = both[:, 0], both[:, 1]
+    return near.ravel(), 100 * ((far - near) * places).sum() / (places * places).sum()
 
 
 class Shifted(Light):
@@ -71,6 +80,17 @@ class Scene:
     def satellites(self) -> int:
         prior = self.priors.get("satellite_einstein_radius")
         return 0 if prior is None else len(prior.centre)  # type: ignore[arg-type]
+
+    def astrometry(self, values: Values) -> Value:
+        """How far the quasar's images lie from where the lens puts them, in sd; None if untied.
+
+        The weights hold the magnifications of the best fit. The stretch follows the mass sheet,
+        which would otherwise gain by shrinking the source plane.
+        """
+        if "astrometry_weights" not in values:
+            return None
+        traced, stretch = radial_stretch(self.lens(values), values["astrometry_places"])
+        return values["astrometry_weights"] @ traced / stretch
 
     def lensed(self, values: Values, source: Light, band: int) -> Light:
         light: Light = self.lens(values)(source)

@@ -21,6 +21,7 @@ from pymc_lens.pipeline.start_light import FIELD, Survey, survey
 from pymc_lens.pipeline.start_noise import noise_curvature
 from pymc_lens.pipeline.start_source import count
 from pymc_lens.pipeline.start_terms import MASS
+from pymc_lens.pipeline.start_tie import tied
 from pymc_lens.prepare.masks import faulty_pixels
 from pymc_lens.prepare.peaks import find_galaxies
 from pymc_lens.progress import progress_bar
@@ -157,12 +158,18 @@ def start_from(
     step(note="")
     problems = [*checks.of_arcs(best, found)]
     problems += [*checks.of_lens(best, options), *checks.of_rivals(lead, trials)]
+    positions = _positions(best)
+    tie = options.mass != "piep" if options.tie_quasar is None else options.tie_quasar
+    # Points that the lens of the arcs is far from focusing may not be images at all.
+    if tie and positions is not None and checks.quasar_miss(best) <= checks.FOCUSED:
+        best = tied(best, positions)
     choices = {
+        "quasar_tied": "astrometry_weights" in best.values,
         "bands": [_choices(fit) | measures for fit, measures in zip(ordered, found, strict=True)],
         "lenses_tried": [{"einstein_radius": t.draft.radius, "score": t.score} for t in trials],
     }
     values = {name: best.values[name] for name in best.scene.priors}
-    return Start(best.scene, values, _covariance(best), _positions(best), problems, choices)
+    return Start(best.scene, values, _covariance(best), positions, problems, choices)
 
 
 def _covariance(draft: Draft) -> Array:

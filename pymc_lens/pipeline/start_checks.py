@@ -13,6 +13,7 @@ from pymc_lens.pipeline.start_terms import LENS
 from pymc_lens.prepare.background import significance
 
 NO_LENS = "No lens was found"
+FOCUSED = 0.05
 _DETECTION = 100.0  #: the fall in chi-squared that shows arcs, in a search of this many lenses
 _COUNTER_IMAGE = 25.0
 _UNEXPLAINED = 0.25
@@ -80,12 +81,20 @@ def of_lens(draft: Draft, options: Options) -> Iterator[str]:
         prior, value = draft.scene.priors.get(name), draft.values.get(name)
         if prior is not None and abs(prior.standardise(draft.values[name])) > 4:
             yield f"The lens is implausible: {name} is {value:.3f}, over 4 sd out in its prior."
-    x, y = draft.values.get("quasar_x", np.zeros(0)), draft.values.get("quasar_y", np.zeros(0))
     peaks = draft.values.get("quasar_flux", np.zeros(0)) * draft.data.psf.kernel.max()
     if options.quasar and np.count_nonzero(peaks > 5 * np.median(draft.noise[0])) < 2:
         yield "No pair or quad of quasar images was found. If there is one, give their positions."
-    elif options.quasar and (miss := np.abs(spread(draft.lens, x, y)).max()) > 0.05 * draft.radius:
-        yield f"The lens that fits the arcs misses a quasar image by {miss:.2f} arcsec."
+    elif options.quasar and (miss := quasar_miss(draft)) > FOCUSED:
+        yield (
+            "The lens that fits the arcs brings the quasar's images only to within "
+            f"{miss * draft.radius:.2f} arcsec."
+        )
+
+
+def quasar_miss(draft: Draft) -> float:
+    """How far apart the lens leaves the quasar's images, in Einstein radii."""
+    x, y = draft.values["quasar_x"], draft.values["quasar_y"]
+    return float(np.abs(spread(draft.lens, x, y)).max()) / draft.radius
 
 
 def of_rivals(draft: Draft, trials: Sequence[Trial]) -> Iterator[str]:

@@ -161,6 +161,8 @@ class _Fit:
     def defocus(self, values: Numbers) -> Array:
         if self.draft.focus is None:
             return np.zeros(0)
+        if (offsets := self.draft.scene.astrometry(values)) is not None:
+            return offsets
         return spread(self.draft.scene.lens(values), *self.draft.focus) / (
             _FOCUS * self.draft.radius
         )
