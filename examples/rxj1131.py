@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 from astropy.utils.data import download_file
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from scipy import special, stats
 
@@ -161,20 +160,20 @@ def main(out, data, draws):
     image, psf = inputs(data)
     raw = pl.Imaging.from_fits(image, psf=psf)
 
-    def run(name, **options):
+    def run(name, draws=draws, **options):
         fit = pl.fit(raw, out=out / name, max_draws=draws, **MODEL, **options)
         print(name, *fit.summary["warnings"], sep="\n  ")
         trace = under_table_1(fit)
         return fit, trace, fit_maps(fit.recipe, trace, fit.positions)
 
-    fit, trace, maps = run("sersic", source="sersic")
+    fit, trace, maps = run("sersic", 5 * draws, source="sersic")
     band, grid = maps.bands[0], maps.bands[0].data.grid
     # Where the PSF's error rules the noise, pixels count as little as the paper's masked ones.
     noise = fit.recipe.scene.noise(fit.values(), 0)
     ignored = band.data.mask | (noise["extra_variance"] > 100 * noise["sigma_a"] ** 2)
     picture(
         out / "figure1.png",
-        ("Image, logarithmic", band.data.image, grid, {"norm": LogNorm(0.05, 20, clip=True)}),
+        ("Image, log₁₀", np.log10(band.data.image.clip(0.05, 20)), grid, {}),
         (
             "Pixels that count, linear",
             np.where(ignored, np.nan, band.data.image),
@@ -182,12 +181,11 @@ def main(out, data, draws):
             {"clim": (0.04, 0.6)},
         ),
     )
-    kernels = {"Tiny Tim": raw.psf.kernel, "Fitted to the quasar images": band.data.psf.kernel}
-    style = {"norm": LogNorm(1e-6, 0.2, clip=True)}
+    kernels = {"Tiny Tim": raw.psf.kernel, "Fitted to the quasars": band.data.psf.kernel}
     picture(
         out / "figure2.png",
         *(
-            (title, k.clip(1e-9), Grid.regular(k.shape, 0.05), style)
+            (f"{title}, log₁₀", np.log10(k.clip(1e-6)), Grid.regular(k.shape, 0.05), {})
             for title, k in kernels.items()
         ),
     )
@@ -218,6 +216,6 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--data", type=Path, help="the folder of the image and the PSF")
     parser.add_argument(
-        "--draws", type=int, default=50, help="in each of four chains, for each fit"
+        "--draws", type=int, default=50, help="a chain; the Sersic fit takes five times as many"
     )
     main(**vars(parser.parse_args()))

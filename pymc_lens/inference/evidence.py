@@ -37,6 +37,11 @@ class NoEvidence(InputError):
     """These draws cannot give an evidence with an error to trust. More draws may."""
 
 
+def fewest_draws(parameters: int) -> int:
+    """How many draws, over all chains, an estimate needs."""
+    return 10 * parameters + 100
+
+
 def log_evidence(
     model: Any,
     trace: xr.DataTree,
@@ -57,8 +62,10 @@ def log_evidence(
         raise InputError("these draws are resampled; nested sampling gives the evidence itself")
     rng, density = np.random.default_rng(seed), Density(model, trace)
     chains, length, size = density.draws.shape
-    if length < 8 or chains * length < 10 * size + 100:
-        raise NoEvidence(f"{size} parameters need at least {10 * size + 100} draws for an evidence")
+    if length < 8 or chains * length < fewest_draws(size):
+        raise NoEvidence(
+            f"{size} parameters need at least {fewest_draws(size)} draws for an evidence"
+        )
     draws = density.draws.reshape(-1, size)
     early = np.tile(np.arange(length) < length // 2, chains)
     probes = draws[rng.choice(len(draws), 3, replace=False)]

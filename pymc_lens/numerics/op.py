@@ -20,7 +20,15 @@ from pymc_lens.numerics.jit import OPTIONS
 
 type Signature = tuple[str, ...]
 _DTYPES = {"f": "float64", "i": "int64", "c": "complex128"}
-_INLINED = ("blocks", "ellipse", "vector_math")  # The modules that kernels elsewhere call.
+# The modules that kernels in other files call.
+_INLINED = (
+    "numerics/blocks",
+    "numerics/ellipse",
+    "numerics/vector_math",
+    "light/elliptical",
+    "light/cusp",
+    "light/half_light",
+)
 
 
 class Kernel:
@@ -153,7 +161,7 @@ def _compile(function: Callable, takes: Signature) -> Callable:
 @cache
 def _source_hash(function: Callable) -> int:
     """PyTensor's cache does not see a kernel's source, so its key is salted with it."""
-    shared = [Path(__file__).with_name(f"{name}.py") for name in _INLINED]
+    shared = [Path(__file__).parents[1] / f"{name}.py" for name in _INLINED]
     files = [Path(function.__code__.co_filename), *shared]
     return int(hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest(), 16)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
+from pymc_lens.inference.evidence import fewest_draws
 from pymc_lens.pipeline.draws import Draws, source_summaries, watched
 from pymc_lens.pipeline.options import Options
 from pymc_lens.pipeline.recipe import Recipe
@@ -60,6 +61,8 @@ class Chains:
     def sample(self) -> xr.DataTree:
         warm, goal, options = len(self.blocks[0]), 0, self.options
         last = -(-options.max_draws // BLOCK)
+        size = sum(self.walker.point[name].size for name in self.walker.names)
+        least = 0 if self.recipe.atoms else fewest_draws(size)  # A Sersic fit has an evidence.
         with (
             self._pool() as submit,
             progress_bar("Sampling", MIN_CHAINS * last, self.progress) as advance,
@@ -72,7 +75,7 @@ class Chains:
                 found = verdict(trace, watched(trace), options.ess)
                 ess = f"ESS {found.ess_bulk:.0f} of {options.ess:.0f}"
                 advance(0, f"{ess}, R-hat {found.r_hat or np.nan:.3f}")
-                if found.enough:
+                if found.enough and MIN_CHAINS * BLOCK * goal >= least:
                     break
         return draws.trace(atoms=True)
 
