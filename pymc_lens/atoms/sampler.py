@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_lens.atoms.graph import ModelGraph, Point, flat, moved
-from pymc_lens.atoms.patch import Patch
+from pymc_lens.atoms.patch import EXPECTED, Patch
 from pymc_lens.atoms.prior import AtomPrior
 from pymc_lens.atoms.surrogate import Surrogate
 from pymc_lens.atoms.windows import Window, tile, visit, window
@@ -81,6 +81,9 @@ class AtomSampler:
         cooling = np.geomspace(max(top, 1.0), 1.0, sweeps - sweeps // 4)
         for heat in [*cooling, *np.ones(sweeps // 4)]:
             occupancy, laws = self.occupancy(self._point(point, state)), self._laws(state, rng)
+            # Drawn from a nearly empty source, the expected numbers would keep it nearly empty.
+            for law, prior in zip(laws, self.priors, strict=True):
+                law[:, EXPECTED] = np.maximum(law[:, EXPECTED], prior.count)
             chosen, moves = self._plan(occupancy, rng)
             for w in chosen:
                 self._visit(self.windows[w], state, laws, moves[w], heat, rng)

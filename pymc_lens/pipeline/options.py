@@ -74,6 +74,9 @@ class Options:
             object.__setattr__(self, name, tuple(_point(name, p) for p in getattr(self, name)))
         if self.centre is not None:
             object.__setattr__(self, "centre", _point("centre", self.centre))
+        if self.atoms == "pixel" and self.supersampling is None:
+            # With fewer rays, one-pixel atoms hide between them.
+            object.__setattr__(self, "supersampling", 3)
         if self.quasar_images:
             object.__setattr__(self, "quasar", True)
         if (self.z_lens is None) != (self.z_source is None):

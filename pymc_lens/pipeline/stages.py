@@ -36,6 +36,7 @@ def run(
     """Fit, carrying on from the folder's checkpoints, and write the result."""
     timer = Timer()
     head: dict[str, Any] = {"format_version": FORMAT_VERSION, "name": Path(bands[0].name).stem}
+    summary: dict[str, Any]
     tail: dict[str, Any] = {
         "options": asdict(options),
         "versions": versions(),
