@@ -190,7 +190,8 @@ def _fit(
         # Extra images can rule out most of a double's posterior, and its draws with it.
         if (shortfall := 2 * settings["live_points"] / trace.attrs["effective_draws"]) > 1:
             more = int(settings["live_points"] * min(1.5 * shortfall, 8))
-            trace = sample_nested(model, **settings | {"live_points": more})
+            settings["live_points"] = more
+            trace = sample_nested(model, **settings)
     except Vetoed:
         problems.append("Every lens that fits predicts another bright image. Is one missing?")
         trace = sample_nested(positions_model(positions, **choices, extra_images=None), **settings)

@@ -75,7 +75,7 @@ class Quasar:
 
     @property
     def fermat_potential(self) -> Value:
-        """(θ − β)²/ 2 − ψ(θ), in square arcseconds."""
+        """(θ − β)² / 2 − ψ(θ), in square arcseconds."""
         geometric = ((self.x - self.source_x) ** 2 + (self.y - self.source_y) ** 2) / 2
         return geometric - self.lens.potential(self.x, self.y)
 
