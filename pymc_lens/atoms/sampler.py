@@ -14,6 +14,7 @@ from pymc_lens.numerics.arrays import Array
 
 type Generator = np.random.Generator
 
+_SHORT = 10  # Moves
 _SELDOM = 0.02  # Windows visited less often than this are not worth their memory.
 
 
@@ -105,24 +106,25 @@ class AtomSampler:
         """
         state, logp = self._state(point, rng), self.graph.logp(point)
         chosen, moves = self._plan(occupancy, rng)
-        load = 0.2 + occupancy[chosen, 1]
-        groups = np.floor(np.cumsum(np.minimum(load, stride)) / stride - 1e-9)
+        load = 0.2 + occupancy[:, 1]
+        moves = 1 + moves * np.minimum(1.0, stride / load) ** 2
+        marks = np.floor(np.cumsum(np.minimum(load[chosen], stride)) / stride - 1e-9)
+        groups = [(group, moves) for group in np.split(chosen, np.flatnonzero(np.diff(marks)) + 1)]
+        # Where the model has heavier tails than the surrogate, only a short move gets back out.
+        groups.append((chosen[:1], np.full(len(moves), _SHORT)))
         laws, chances = self._laws(state, rng), []
-        for group in np.split(chosen, np.flatnonzero(np.diff(groups)) + 1):
+        for group, lengths in groups:
             trial, gain = state.copy(), 0.0
             # In random order, the group's moves are reversible under the surrogate.
             for w in rng.permutation(group):
-                effort = min(1.0, stride / (0.2 + occupancy[w, 1])) ** 2
-                gain += self._visit(
-                    self.windows[w], trial, laws, float(1 + effort * moves[w]), 1.0, rng
-                )
+                gain += self._visit(self.windows[w], trial, laws, lengths[w], 1.0, rng)
             shift = self.surrogate.root @ (state.projection - trial.projection)
             proposal = moved(self._point(point, trial), self.graph.carried, shift)
             new = self.graph.logp(proposal)
             chances.append(np.exp(min(new - logp - gain, 0.0)) if np.isfinite(new) else 0.0)
             if rng.random() < chances[-1] or (climb and new - logp > max(5.0, gain / 3)):
                 point, state, logp = proposal, trial, new
-        return point, float(np.mean(chances))
+        return point, float(np.mean(chances[:-1]))
 
     def _chances(self, occupancy: Array) -> Array:
         """Of each window's being visited in a sweep."""
