@@ -67,7 +67,9 @@ class ModelGraph:
     def __init__(
         self, model: Any, sources: Sequence[Value], held: Sequence[str], options: dict
     ) -> None:
-        inputs, logp = model.value_vars, model.logp()
+        # Uncompiled, one addition takes at most 32 terms, which several bands exceed.
+        inputs = model.value_vars
+        logp = pt.stack([term.sum() for term in model.logp(sum=False)]).sum()
         self.names = [variable.name for variable in inputs]
         others = [v for v in model.continuous_value_vars if v.name not in held]
         #: The continuous variables that move along with the atoms.
