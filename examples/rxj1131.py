@@ -122,7 +122,8 @@ def compare_lenses(path, traces):
                 ax.plot([], color=colour, label=label)
                 continue
             values = with_derived(trace)["posterior"][name].to_numpy().ravel()
-            counts, edges = np.histogram(unwrap(values) if "angle" in name else values, 25)
+            values = unwrap(values) if "angle" in name else values
+            counts, edges = np.histogram(values, 25)
             ax.stairs(counts / counts.max(), edges, color=colour)
             print(f"{name:16} {label:34} {np.median(values):8.3f} ± {values.std():.3f}")
         ax.set(xlabel=name, yticks=[]) if name else (ax.legend(loc="center"), ax.axis("off"))

@@ -22,8 +22,12 @@ from pymc_lens.numerics.op import Kernel
 
 type Point = dict[str, Array]
 
-# Without the one rewrite, filling an image with ones is a loop in Python.
-_UNCOMPILED = get_mode("FAST_COMPILE").including("local_second_to_alloc")
+# Uncompiled, filling an image would be a loop in Python, and one addition takes at most 32 terms.
+_UNCOMPILED = (
+    get_mode("FAST_COMPILE")
+    .including("local_second_to_alloc")
+    .excluding("local_add_canonizer", "add_canonizer_group")
+)
 
 
 def _calls(kernel: Kernel, output: Value, using: Value = None) -> list:
@@ -67,9 +71,8 @@ class ModelGraph:
     def __init__(
         self, model: Any, sources: Sequence[Value], held: Sequence[str], options: dict
     ) -> None:
-        # Uncompiled, one addition takes at most 32 terms, which several bands exceed.
         inputs = model.value_vars
-        logp = pt.stack([term.sum() for term in model.logp(sum=False)]).sum()
+        logp = sum(term.sum() for term in model.logp(sum=False))
         self.names = [variable.name for variable in inputs]
         others = [v for v in model.continuous_value_vars if v.name not in held]
         #: The continuous variables that move along with the atoms.
