@@ -19,7 +19,7 @@ from pymc_lens.numerics.ellipse import axis_ratio, major_axis
 from pymc_lens.numerics.grid import Grid
 from pymc_lens.pipeline.products import fit_maps
 from pymc_lens.results import panels
-from pymc_lens.results.summary import unwrap, with_derived
+from pymc_lens.results.summary import with_derived
 
 ORIGIN = (
     "https://raw.githubusercontent.com/phdenzel/delays/bb10b8889b16893edb3a1f42b903dc3ccd0cbe74"
@@ -41,6 +41,7 @@ LENS = (
     "shear",
     "shear_angle",
 )
+_CUTS = {"position_angle": 20, "shear_angle": -90}  # Where the axes of angles begin, in degrees.
 
 
 def inputs(folder, origin=ORIGIN):
@@ -122,7 +123,7 @@ def compare_lenses(path, traces):
                 ax.plot([], color=colour, label=label)
                 continue
             values = with_derived(trace)["posterior"][name].to_numpy().ravel()
-            values = unwrap(values) if "angle" in name else values
+            values = (values - _CUTS[name]) % 180 + _CUTS[name] if name in _CUTS else values
             counts, edges = np.histogram(values, 25)
             ax.stairs(counts / counts.max(), edges, color=colour)
             print(f"{name:16} {label:34} {np.median(values):8.3f} ± {values.std():.3f}")

@@ -42,9 +42,7 @@ class Surrogate:
             footprints.indptr.astype(np.int64),
             footprints.indices.astype(np.int32, copy=False),
         )
-        # Moves are limited by reading the footprints, and rounding only changes the stand-in.
-        values = footprints.data.astype(np.float32)
-        self.form = Quadratic(starts, pixels, values, coupling, linear)
+        self.form = Quadratic(starts, pixels, footprints.data, coupling, linear)
         self._grams: dict[Window, Array] = {}
 
     def carried_mean(self, projection: Array) -> Array:
@@ -98,6 +96,13 @@ def _inverse_root(fit: Array, rest: Array) -> Array:
     return scale[:, None] * np.linalg.inv(np.linalg.cholesky(total)).T
 
 
+def _compact(matrix: sparse.sparray) -> sparse.csc_array:
+    """Footprints are most of a fit's memory, and rounding them changes only the stand-in."""
+    matrix = sparse.csc_array(matrix, dtype=np.float32)
+    matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)
+    return matrix
+
+
 def _footprints(
     graph: ModelGraph,
     lattices: Sequence[Lattice],
@@ -108,11 +113,11 @@ def _footprints(
     """The whitened image of each node, and that of the reference sources."""
     nodes = [int(np.sum(lattice.sides**2)) for lattice in lattices]
     rows = [white.shape[0] for white in whites] or [1]
-    blocks = [[sparse.csc_array((r, n)) for n in nodes] for r in rows]
+    blocks = [[sparse.csc_array((r, n), dtype=np.float32) for n in nodes] for r in rows]
     reference = [np.zeros(r) for r in rows]
     for (i, s), path in zip(graph.ends, graph.paths(point, images), strict=True):
         seen, traced = path.operators(whites[i], images[s].shape)
-        block = sparse.csc_array(seen) @ sparse.csc_array(traced @ lattices[s].basis())
+        block = _compact(seen) @ _compact(traced @ lattices[s].basis())
         blocks[i][s] = blocks[i][s] + block if blocks[i][s].nnz else block
         reference[i] += seen @ (traced @ images[s].ravel())
     size = sum(white.shape[0] for white in whites)
