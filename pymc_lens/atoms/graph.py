@@ -114,7 +114,9 @@ class ModelGraph:
         self._residuals = function(residuals)
         fixed = [residual.type() for residual in residuals]
         rest = _hold(logp, noises, fixed)
-        self._rest = function(_slope(rest, others) if others else [], fixed)
+        prior = sum(term.sum() for term in model.logp(model.free_RVs, sum=False))
+        slopes = [*_slope(prior, others), *_slope(rest, others)] if others else []
+        self._rest = function(slopes, fixed)
 
     def _arguments(self, point: Point, images: Sequence[Array] = ()) -> list[Array]:
         return [*(np.asarray(point[name]) for name in self.names), *images]
@@ -131,8 +133,9 @@ class ModelGraph:
         return self._residuals(*self._arguments(point, images))
 
     def rest_gradient(self, point: Point, images: Sequence[Array], held: Sequence[Array]) -> Array:
-        """The gradient with the residuals held: what priors and the noise's own terms give."""
-        return flat(self._rest(*self._arguments(point, images), *held))
+        """Two rows: the gradient of the priors, and that of all terms with the residuals held."""
+        slopes = flat(self._rest(*self._arguments(point, images), *held))
+        return slopes.reshape(2, slopes.size // 2)
 
     def whitening(self, point: Point, images: Sequence[Array]) -> list[sparse.csr_array]:
         """For each image, the matrix from its residuals to unit normals, at its temperature."""

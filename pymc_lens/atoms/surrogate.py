@@ -68,7 +68,7 @@ def _derivatives(
     rest = graph.rest_gradient(point, images, residuals)
     values = flat([point[name] for name in graph.carried])
     jacobian = np.zeros((sum(white.shape[0] for white in whites), values.size))
-    curvature = np.zeros((values.size, values.size))
+    curvature = np.zeros((2, values.size, values.size))
     for j, value in enumerate(values):
         step = 1e-6 * (abs(value) or 1.0)
         # Variables come in any unit, so the step is set by its effect: a small part of an sd.
@@ -77,21 +77,27 @@ def _derivatives(
             pairs = zip(whites, residuals, graph.residuals(trial, images), strict=True)
             column = flat([white @ (old - new).ravel() for white, old, new in pairs])
             bend = rest - graph.rest_gradient(trial, images, residuals)
-            effect = np.sqrt(column @ column + abs(bend[j] * step))
+            effect = np.sqrt(column @ column + np.abs(bend[:, j] * step).max())
             if np.isfinite(effect):
-                jacobian[:, j], curvature[j] = column / step, bend / step
+                jacobian[:, j], curvature[:, j] = column / step, bend / step
             if 1e-6 < effect < 0.1:
                 break
             step *= min(1e-3 / max(effect, 1e-300), 1e4) if np.isfinite(effect) else 1e-4
-    return jacobian, (curvature + curvature.T) / 2
+    prior, whole = (curvature + curvature.swapaxes(1, 2)) / 2
+    return jacobian, np.array([prior, whole - prior])
 
 
 def _inverse_root(fit: Array, rest: Array) -> Array:
-    """R with R Rᵀ = (fit + rest)⁻¹, after negative curvature is dropped from `rest`."""
-    diagonal = np.diag(fit) + np.abs(np.diag(rest))
+    """R with R Rᵀ = (fit + the matrices in `rest`)⁻¹, with their negative curvature dropped.
+
+    It is dropped from each alone, so that a noise term at an inflection cannot cancel its prior.
+    """
+    diagonal = np.diag(fit) + np.abs(np.diagonal(rest, axis1=1, axis2=2)).sum(axis=0)
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    values, vectors = np.linalg.eigh(rest * np.outer(scale, scale))
-    total = fit * np.outer(scale, scale) + (vectors * np.maximum(values, 0)) @ vectors.T
+    total = fit * np.outer(scale, scale)
+    for matrix in rest:
+        values, vectors = np.linalg.eigh(matrix * np.outer(scale, scale))
+        total += (vectors * np.maximum(values, 0)) @ vectors.T
     total += np.diag(np.where(diagonal > 0, 1e-11, 1.0))
     return scale[:, None] * np.linalg.inv(np.linalg.cholesky(total)).T
 
