@@ -55,7 +55,6 @@ class AtomSampler:
         self._busy: set[Window] = set()
         self._shares = np.array([w.share for w in self.windows])
         self._scratch = (np.zeros(16, np.int64), np.zeros(16), np.zeros((2, 4)))
-        self.moves = 0
 
     def images(self, point: Point) -> list[Array]:
         return [lat.image(point[name]) for lat, name in zip(self.lattices, self.names, strict=True)]
@@ -186,7 +185,6 @@ class AtomSampler:
             heat,
             rng,
         )
-        self.moves += max(int(moves), 0)
         if state.counts[s] + 2 > len(state.atoms[s]):
             raise CapacityError(
                 f"the source {self.names[s]!r} reached its capacity of {len(state.atoms[s])} atoms"

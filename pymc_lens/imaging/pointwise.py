@@ -10,6 +10,7 @@ from scipy import stats
 from pymc_lens.errors import InputError
 from pymc_lens.imaging.gaussian import whitening_matrix
 from pymc_lens.imaging.noise import ImageNoiseRV, NoiseTerms
+from pymc_lens.numerics.thinning import thinned
 from pymc_lens.progress import progress_bar
 
 
@@ -23,8 +24,7 @@ def with_log_likelihood(
     images = [rv for rv in model.observed_RVs if isinstance(rv.owner.op, ImageNoiseRV)]
     if not images:
         raise InputError("the model has no ImageNoise variable")
-    posterior = trace["posterior"].to_dataset()
-    posterior = posterior.isel(draw=slice(None, None, -(-posterior.sizes["draw"] // draws)))
+    posterior = thinned(trace, draws)
     arrays = [posterior[rv.name].to_numpy() for rv in model.free_RVs]
     shape = (posterior.sizes["chain"], posterior.sizes["draw"])
     found, observed = {}, {}

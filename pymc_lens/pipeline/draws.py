@@ -82,12 +82,6 @@ def _dataset(arrays: Mapping[str, Array]) -> xr.Dataset:
     return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
 
 
-def thinned(trace: xr.DataTree, each: int) -> xr.Dataset:
-    """The posterior at no more than `each` draws a chain, evenly spaced."""
-    posterior = trace["posterior"].to_dataset()
-    return posterior.isel(draw=slice(None, None, -(-posterior.sizes["draw"] // each)))
-
-
 def each_draw(recipe: Recipe, posterior: xr.Dataset) -> Iterator[dict[str, Array]]:
     """The values of all parameters, fixed ones too, chain by chain."""
     arrays = {

@@ -10,7 +10,8 @@ from pymc_lens.imaging.correlation import whitening
 from pymc_lens.imaging.variance import noise_variance
 from pymc_lens.numerics.arrays import Array
 from pymc_lens.numerics.grid import Grid
-from pymc_lens.pipeline.draws import each_draw, thinned
+from pymc_lens.numerics.thinning import thinned
+from pymc_lens.pipeline.draws import each_draw
 from pymc_lens.pipeline.recipe import Recipe
 from pymc_lens.pipeline.scene import Values, in_band
 from pymc_lens.pipeline.start import Start

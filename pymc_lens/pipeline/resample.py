@@ -9,7 +9,7 @@ from pymc.step_methods.hmc.quadpotential import QuadPotentialFullAdapt
 
 from pymc_lens.atoms.graph import flat
 from pymc_lens.atoms.prior import AtomRV
-from pymc_lens.pipeline.draws import thinned
+from pymc_lens.numerics.thinning import thinned
 
 _DRAWS = 250  # A chain, for the first metric.
 

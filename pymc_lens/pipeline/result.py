@@ -79,7 +79,8 @@ class Result:
 
     def lenses(self, each: int = 250) -> Iterator["Mass"]:
         """The lenses of up to `each` draws a chain."""
-        from pymc_lens.pipeline.draws import each_draw, thinned
+        from pymc_lens.numerics.thinning import thinned
+        from pymc_lens.pipeline.draws import each_draw
 
         return map(self.recipe.scene.lens, each_draw(self.recipe, thinned(self.trace, each)))
 
